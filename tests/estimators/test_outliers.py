@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy.io import loadmat
+from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 from saestack import AutoencoderOutlierDetector
+from saestack.data import Windows
+from saestack.estimators import logs
 from saestack.estimators.distance import Distance
 
 
@@ -106,3 +109,59 @@ def test_every_mode_of_an_ordered_log_is_trained_on():
     assert detector.validation_split_ == "runs"
     assert (detector.predict(fresh) == -1).mean() < 0.1
     assert (detector.predict(fresh + 8 * np.eye(8)[rng.integers(8, size=800)]) == -1).mean() > 0.95
+
+
+def drifting(n_rows, memories, rng):
+    """Stationary columns of variance 1, each of which forgets in so many rows."""
+    columns = []
+    for keep in np.exp(-1 / np.asarray(memories)):
+        shocks = rng.normal(size=n_rows)
+        shocks[1:] *= np.sqrt(1 - keep**2)
+        columns.append(lfilter([1], [1, -keep], shocks))
+    return np.column_stack(columns)
+
+
+def mixed_log(n_rows, rng):
+    mixing = np.random.default_rng(0).normal(size=(10, 14))
+    causes = drifting(n_rows, np.geomspace(2, 40, 10), rng)
+    return causes @ mixing + 0.5 * rng.normal(size=(n_rows, 14))
+
+
+def few_slow_sensors(n_rows, rng):
+    return drifting(n_rows, [25] * 4 + [0.01] * 12, rng)
+
+
+@pytest.mark.parametrize(("log", "window"), [(mixed_log, 1), (mixed_log, 3), (few_slow_sensors, 1)])
+def test_false_alarms_on_fresh_runs_of_a_drifting_process_are_as_asked(log, window):
+    rng, windows = np.random.default_rng(0), Windows(window).fit_transform
+    fresh = np.vstack([windows(log(100, rng))[window:] for _ in range(20)])
+    models = [detector(max_iter=20).fit(windows(log(500, rng))) for _ in range(6)]
+    assert 0.02 < np.mean([model.predict(fresh) == -1 for model in models]) < 0.09
+    assert [stage.name for stage in models[0].stages_] == ["layer 1"]
+
+
+def test_a_long_log_is_thinned_for_the_trials():
+    rng = np.random.default_rng(0)
+    fresh = np.vstack([drifting(2, [600] * 8, rng) for _ in range(500)])
+    models = [detector(max_iter=10).fit(drifting(9000, [600] * 8, rng)) for _ in range(3)]
+    assert 0.005 < np.mean([model.predict(fresh) == -1 for model in models]) < 0.12
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_a_log_is_told_from_shuffled_rows_even_by_a_faint_drift(unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1)) + 0.01 * drifting(600, [50, 0.01, 0.01], rng)
+    assert logs.is_log(unit * X)
+    assert not any(logs.is_log(unit * rng.permutation(X)) for _ in range(20))
+    assert not logs.is_log(np.full((600, 3), unit))
+
+
+def test_each_fold_keeps_every_mode_and_is_judged_far_from_what_it_keeps():
+    rng = np.random.default_rng(0)
+    mode = np.repeat([0, 1, 2], [400, 120, 480])
+    X = rng.normal(size=(1000, 5))
+    X[:, 0] += 6 * mode
+    X[700:710, 1] += 20  # a burst is no mode
+    for seen, unseen in logs.folds(X):
+        np.testing.assert_allclose(np.bincount(mode, seen) / np.bincount(mode), 0.75, atol=0.12)
+        assert abs(np.flatnonzero(seen) - np.flatnonzero(unseen)[-1]).min() > 20

@@ -1,28 +1,31 @@
 """Find rows that are unlike the normal ones."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from saestack.compute.arrays import to_numpy
+from saestack.compute.chunked import FEW_ROWS
 from saestack.compute.rows import Block, Rows
-from saestack.compute.runner import Runner
 from saestack.data.scaling import Floats
 from saestack.data.sources import Matrix
-from saestack.estimators import defaults, inputs
+from saestack.estimators import defaults, inputs, logs
 from saestack.estimators.distance import Distance
 from saestack.estimators.holdout import held_out_mask
 from saestack.estimators.settings import chosen
 from saestack.estimators.stacked import Unrolled
+from saestack.estimators.trainer import Trainer
 from saestack.network.layers import Dense, forward
+
+Reach = tuple[float, float]
 
 _SAMPLE_ELEMENTS = 2**23
 _THRESHOLD_ROWS = 2**18
-_RUNS = 5
+_ORDER_ROWS = 2048
 
 
 class _Scorer(NamedTuple):
@@ -66,8 +69,9 @@ class AutoencoderOutlierDetector(Unrolled):
     validation_fraction : float, default=0.25
         The share of rows kept out of training, to set the threshold on.
     validation_split : {"auto", "random", "last"}, default="auto"
-        "auto" takes the end of each fifth of the rows if they resemble their neighbours, as in a
-        time series. With ``groups`` in ``fit``, whole groups are held out.
+        "auto" is "random" unless rows resemble their neighbours, as in a time series. It then
+        holds out the end of each fifth, and allows for slow drifts by four trial fits that each
+        leave out a quarter. With ``groups`` in ``fit``, whole groups are held out.
 
     Other Parameters
     ----------------
@@ -78,6 +82,8 @@ class AutoencoderOutlierDetector(Unrolled):
     ----------
     offset_ : float
         The threshold: ``decision_function`` is ``score_samples`` less this.
+    validation_split_ : str
+        "random", "last", or "runs" for a time series.
     residual_distance_, code_distance_ : Distance
     layers_, coefs_, intercepts_, scaling_, columns_, stages_, diagnostics_
         As in `StackedAutoencoder`.
@@ -117,14 +123,13 @@ class AutoencoderOutlierDetector(Unrolled):
             )
             if sample_weight is None:
                 rows = replace(rows, weight=None)
-            self._train(trainer, rows, reach, [defaults.layer_width(rows.n_columns)])
-            size = max(_SAMPLE_ELEMENTS // max(rows.n_columns, 256), 1024)
-            self._measure_normal(to_numpy(rows.sample(size, trainer.rng()).block().x))
             prepare = inputs.Prepare(self.scaling_, self.dtype)
-            unseen = inputs.as_rows(trainer.runner.on_host(), matrix, prepare=prepare, index=held)
-            unseen = unseen.sample(_THRESHOLD_ROWS, trainer.rng())
-            scores = np.concatenate(unseen.map(self._score_block, self.hidden_layer_sizes_[0]))
-            self.offset_ = -_threshold(-scores, self.contamination)
+            scaled = inputs.as_rows(trainer.runner.on_host(), matrix, prepare=prepare)
+            unseen = scaled.take(held).sample(_THRESHOLD_ROWS, trainer.rng())
+            threshold = self._threshold(self._learn(trainer, rows, reach, unseen))
+            if self.validation_split_ == "runs":
+                threshold = self._allow_for_drift(threshold, trainer, scaled, weight, reach)
+            self.offset_ = -threshold
         return self
 
     def score_samples(self, X: Any) -> Floats:
@@ -158,33 +163,62 @@ class AutoencoderOutlierDetector(Unrolled):
 
     def _hold_out(self, matrix: Matrix, groups: Any, rng: np.random.Generator) -> NDArray[np.bool_]:
         n_rows, fraction = matrix.shape[0], self.validation_fraction
-        self.validation_split_ = chosen(self.validation_split, "random")
+        split = self.validation_split_ = chosen(self.validation_split, "random")
         if self.validation_split == "auto" and groups is None:
-            as_floats = partial(np.asarray, dtype=float)  # differences of bytes would wrap round
-            if defaults.validation_split(Rows(Runner(), matrix, prepare=as_floats)) == "last":
-                # Not just the last rows, which may be all there are of one mode of operation.
+            inputs.refuse_non_finite(first := matrix[:_ORDER_ROWS])
+            if logs.is_log(first):
                 self.validation_split_ = "runs"
-                parts = np.array_split(np.arange(n_rows), _RUNS)
-                return np.concatenate(
-                    [held_out_mask(len(part), fraction, "last") for part in parts]
-                )
-        split = self.validation_split_
+                return logs.ends_of_parts(n_rows, fraction)
         return held_out_mask(n_rows, fraction, split, groups=groups, random_state=rng)
 
-    def _measure_normal(self, x: Floats) -> None:
+    def _learn(self, trainer: Trainer, rows: Rows, reach: Reach, unseen: Rows) -> Floats:
+        """Train, measure what is normal, and return the distances of the `unseen` rows."""
+        self._train(trainer, rows, reach, [defaults.layer_width(rows.n_columns)])
+        size = max(_SAMPLE_ELEMENTS // max(rows.n_columns, 256), 1024)
+        x = to_numpy(rows.sample(size, trainer.rng()).block().x)
         self.code_distance_ = Distance.of(forward(self._encoders, x))
         self.residual_distance_ = Distance.of(x - forward(self._layers, x))
+        return -np.concatenate(unseen.map(self._score_block, self.hidden_layer_sizes_[0]))
+
+    def _allow_for_drift(
+        self, threshold: float, trainer: Trainer, log: Rows, weight: Floats, reach: Reach
+    ) -> float:
+        """Raise the threshold to that of rows which are far in time from any training row.
+
+        Short runs share their slow drifts with the rows around them, and fresh rows won't. So
+        trial models each leave out a whole quarter of the log, which is thinned if it is long.
+        """
+        counted = np.flatnonzero(weight)
+        stride = -(-len(counted) // FEW_ROWS)
+        x, weight = log.take(counted[::stride]).cached().block().x, weight[counted[::stride]]
+        if not logs.is_log(x):
+            return threshold
+
+        def distances(seen: NDArray[np.bool_], unseen: NDArray[np.bool_]) -> Floats:
+            rows = Rows(trainer.runner, x[seen], weight=weight[seen].astype(x.dtype))
+            aside = Trainer(trainer.runner, self.solver, trainer.seed, verbose=False)
+            found = copy(self)._learn(aside, rows.cached(), reach, Rows(log.runner, x[unseen]))
+            trainer.interrupted |= aside.interrupted
+            return found
+
+        far = [distances(*fold) for fold in logs.folds(x) if not trainer.interrupted]
+        if trainer.interrupted:
+            return threshold
+        near = threshold
+        if stride > 1:  # thinning changes the distances too, so compare like with like
+            is_held = logs.ends_of_parts(len(x), self.validation_fraction)
+            near = self._threshold(distances(~is_held, is_held))
+        return threshold * max(1, self._threshold(np.concatenate(far)) / near)
 
     def _score_block(self, block: Block) -> Floats:
         return self._scorer.scores(block.x, forward(self._encoders, block.x))
 
-
-def _threshold(distances: Floats, rate: float) -> float:
-    """The distance that a fresh normal row exceeds with probability `rate`."""
-    # A fresh row beats the kth largest of n with probability k/(n + 1): Weibull's quantile.
-    threshold = np.quantile(distances, 1 - rate, method="weibull")
-    shortfall = 1 / (rate * (len(distances) + 1))
-    if shortfall > 1:  # too few rows to see that far, so take the tail to be exponential
-        start = np.quantile(distances, 0.75)
-        threshold += (distances[distances >= start] - start).mean() * np.log(shortfall)
-    return float(threshold)
+    def _threshold(self, distances: Floats) -> float:
+        """The distance that a fresh normal row exceeds with probability `contamination`."""
+        # A fresh row beats the kth largest of n with probability k/(n + 1): Weibull's quantile.
+        threshold = np.quantile(distances, 1 - self.contamination, method="weibull")
+        shortfall = 1 / (self.contamination * (len(distances) + 1))
+        if shortfall > 1:  # too few rows to see that far, so take the tail to be exponential
+            start = np.quantile(distances, 0.75)
+            threshold += (distances[distances >= start] - start).mean() * np.log(shortfall)
+        return float(threshold)
