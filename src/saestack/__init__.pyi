@@ -1,0 +1,14 @@
+from . import data as data
+from . import export as export
+from . import plots as plots
+from .estimators.classifier import AutoencoderClassifier as AutoencoderClassifier
+from .estimators.outliers import AutoencoderOutlierDetector as AutoencoderOutlierDetector
+from .estimators.regressor import AutoencoderRegressor as AutoencoderRegressor
+from .estimators.saving import load as load
+from .estimators.saving import save as save
+from .estimators.sparse import SparseAutoencoder as SparseAutoencoder
+from .estimators.stacked import StackedAutoencoder as StackedAutoencoder
+from .estimators.topk import TopKAutoencoder as TopKAutoencoder
+from .solvers.gradient_check import check_gradient as check_gradient
+
+__version__: str
