@@ -10,6 +10,7 @@ from saestack.data import (
     edge_patches,
     load_photos,
     load_picture,
+    load_pictures,
     normalize_patches,
     sample_patches,
     whiten_picture,
@@ -82,3 +83,10 @@ def test_deep_transparent_and_turned_pictures(tmp_path):
 def test_the_package_loads_its_parts_lazily():
     code = "import sys, saestack.data; print({'pandas', 'sklearn', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_link_back_up_repeats_no_picture(tmp_path):
+    (tmp_path / "cats").mkdir()
+    Image.new("L", (4, 4)).save(tmp_path / "cats" / "one.png")
+    (tmp_path / "cats" / "up").symlink_to(tmp_path)
+    assert len(load_pictures(tmp_path)) == 1

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.datasets import load_sample_images
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
@@ -94,5 +95,5 @@ def test_bad_options_are_named(ax, digits, options, message):
 def test_other_things_than_fitted_estimators_are_refused(ax, digits):
     with pytest.raises(NotFittedError):
         plots.filters(SparseAutoencoder(), ax=ax)
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        plots.filters(make_pipeline(digits[0]), ax=ax)
+    with pytest.raises(TypeError, match="Pipeline that ends in one; got PCA"):
+        plots.filters(make_pipeline(digits[0], PCA()), ax=ax)

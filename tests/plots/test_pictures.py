@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.dates import date2num
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
@@ -40,7 +41,7 @@ def test_residuals_follow_the_targets_name(ax, spectra):
     model, X, y = spectra
     predicted = model.predict(X)[:, 1]
     np.testing.assert_allclose(plots.predictions(model, X, y, target=1, ax=ax).values, predicted)
-    errors = plots.residuals(model, X, y, target=1, ax=ax).values
+    errors = plots.residuals(model, X, y, target="$^$", ax=ax).values
     np.testing.assert_allclose(errors, y["$^$"] - predicted)
     assert ax.get_xlabel() == "predicted $^$"
     ax.figure.savefig(io.BytesIO())  # as mathematics, that name is an error
@@ -52,12 +53,23 @@ def test_outlier_pictures_find_the_fault(ax, sensors):
         ax.clear()
         drawing = plots.outlier_scores(model, X, labels, ax=ax)
         np.testing.assert_allclose(drawing.values, -model.score_samples(X), rtol=1e-5)
-        assert {*X.index[y]} <= {*ax.collections[2].get_offsets()[:, 0]}
+        assert {*X.index[y]} <= {*ax.collections[1].get_offsets()[:, 0]}
     blame = plots.outlier_columns(model, X, ax=ax)
     assert blame.index[0] == "flow"
     assert blame.values.sum() == pytest.approx(1, abs=1e-5)
     with pytest.raises(ValueError, match="True or 1 for an outlier"):
         plots.outlier_scores(model, X, np.arange(200), ax=ax)
+
+
+@pytest.mark.parametrize("form", ["index", "zone", "text"])
+def test_a_logs_times_make_the_axis(ax, sensors, form):
+    model, X, _ = sensors
+    clock = pd.date_range("2024-03-05", periods=len(X), freq="250ms")
+    zoned = clock.tz_localize("Asia/Tokyo")
+    index = {"index": clock, "zone": zoned, "text": [time.isoformat() for time in zoned]}[form]
+    plots.outlier_scores(model, X.set_axis(index), ax=ax)
+    drawn = np.concatenate([dots.get_offsets()[:, 0] for dots in ax.collections])
+    np.testing.assert_allclose(np.sort(drawn), date2num(clock), rtol=0, atol=1e-8)
 
 
 def test_a_long_series_keeps_its_lone_spike(ax, sensors):

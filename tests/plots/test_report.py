@@ -10,8 +10,10 @@ import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import saestack
+from saestack.data import Windows
 from saestack.estimators.evaluation import Evaluation
 
 QUICK = {"max_iter": 3, "random_state": 0}
@@ -53,12 +55,64 @@ def test_a_held_out_score_leads_and_trouble_is_named(report, table):
 
 def test_the_held_out_rows_themselves_are_scored_once(report, spectra):
     model, X, y = spectra
+    before = model.before_fine_tuning().score(X, y)
+    swapped = report(changed(model, target_names_=list(y)), X, y[y.columns[::-1]])
+    assert f"Before fine-tuning it scored {before:.3f}" in swapped.text
     held_out = Evaluation("r2", model.score(X, y), None, "ridge", 0.1, len(X), "held out")
     model = changed(model, evaluation_=held_out, target_names_=list(y))
     page = report(model, X, y[y.columns[::-1]], rows="held out")
     assert page.text.count("This model") == 1
     assert "flatter" not in page.text
     assert "true $^$" in page.drawn
+
+
+def test_advice_names_settings_as_its_reader_would(report, table):
+    model, X, y = table
+    model = changed(model, evaluation_=Evaluation("accuracy", 0.6, 0.9, "a guess", 0.3, 400, ""))
+    assert "Try early_stopping=True, or fine_tune=False." in report(model, X, y).text
+    text = report(model, X, y, spell=lambda name, value=None: f"--{name} {value}").text
+    assert "Try --early_stopping True, or --fine_tune False." in text
+
+
+def test_a_pipeline_keeps_its_names_and_times(report, sensors):
+    X = sensors[1].set_axis(pd.date_range("2024-03-05", periods=200, freq="h"))
+    detector = saestack.AutoencoderOutlierDetector(4, contamination=0.001, **QUICK)
+    pipeline = make_pipeline(Windows(2), detector).fit(X[:160])
+    page = report(pipeline, X)
+    assert f"flags {(pipeline.predict(X) == -1).sum()} of 200 rows" in page.text
+    assert f"first run of 6 alarms begins at {X.index[160]}" in page.text
+    assert "flow[t-1]" in page.drawn
+
+
+def test_blame_is_in_each_columns_own_terms(report):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "made": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(9, size=300), "D"),
+            "heat": 120.4 + 0.001 * rng.normal(size=300),
+            "colour": ["red"] * 285 + ["blue"] * 15,
+        }
+    ).sample(frac=1, random_state=0, ignore_index=True)
+    model = saestack.AutoencoderOutlierDetector(4, max_iter=20, random_state=0).fit(X)
+    X.loc[0, "made"], X.loc[1, "heat"] = pd.Timestamp("2021-06-07"), 120.42
+    text = report(model, X).text
+    assert re.search(r"made: 2021-06-07 vs 2020-01-0\d ", text)
+    assert "heat: 120.42 vs 120.4 " in text
+    assert re.search(r"colour=blue: yes vs yes in \d% of normal rows", text)
+
+
+def test_a_dictionary_that_memorised_its_rows_is_questioned(report):
+    X = np.random.default_rng(0).normal(size=(200, 64))
+    model = saestack.TopKAutoencoder(100, k=2, n_epochs=10, random_state=0).fit(X[:100])
+    assert "Either it memorised them" in report(model, X[100:]).text
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_does_not_vary_gets_no_score(report, spectra):
+    X = np.ones((40, 3))
+    model = saestack.TopKAutoencoder(4, k=1, n_epochs=1, random_state=0).fit(X)
+    assert "no score: the rows don't vary" in report(model, X).text
+    assert "no score: the targets don't vary" in report(*spectra[:2], np.ones((200, 2))).text
 
 
 def test_a_perfect_score_is_questioned(report, table):

@@ -73,7 +73,13 @@ def find_pictures(folder: Path) -> list[Path]:
     """List the pictures in a folder and below it, sorted, without hidden files."""
     found = []
     for parent, subfolders, names in os.walk(folder, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        above = {path.resolve() for path in (Path(parent), *Path(parent).parents)}
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not name.startswith((".", "__MACOSX"))
+            and Path(parent, name).resolve() not in above  # a link back up would repeat them all
+        ]
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in PICTURE_SUFFIXES]
     if not found:

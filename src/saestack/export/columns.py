@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.columns import list_names
 from saestack.data.window_encoder import WindowEncoder
@@ -23,7 +24,7 @@ def exported_input(model: Any, encoded: bool) -> Input:
             f"Only saestack's own estimators can be exported, and this is a {type(model).__name__}."
             " The other steps of a Pipeline would be lost."
         )
-    model._layers  # noqa: B018 (raises if the model is not fitted)
+    check_is_fitted(model)
     columns = model.columns_
     steps = []
     if isinstance(columns, WindowEncoder):
@@ -35,8 +36,8 @@ def exported_input(model: Any, encoded: bool) -> Input:
     if steps and not encoded:
         raise ValueError(
             f"This model {' and '.join(steps)}, but an exported one takes only a matrix of "
-            "numbers. Fit it without that, or export it with encoded=True and give it the rows of "
-            "model.columns_.encode(table)."
+            "numbers. Fit it without that, or export it with encoded=True and give it the encoded "
+            "columns, which the file lists as its features."
         )
     if columns is None:
         return Input(None, None)

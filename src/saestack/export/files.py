@@ -1,22 +1,26 @@
 """One way out for every format."""
 
+import io
 import os
-from importlib import import_module
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO
+
+from numpy.typing import DTypeLike
 
 from saestack.estimators.base import Network
+from saestack.export.weights import write_mat, write_npz
 from saestack.storage.atomic import atomic_write
 
-_WRITER_OF = {
-    ".onnx": ("onnx_graph", "write_onnx"),
-    ".pt2": ("torch_module", "write_program"),
-    ".npz": ("weights", "write_npz"),
-    ".mat": ("weights", "write_mat"),
-}
 
-
-def export(model: Network, path: str | os.PathLike[str], **options: Any) -> None:
+def export(
+    model: Network,
+    path: str | os.PathLike[str],
+    *,
+    encoded: bool = False,
+    dtype: DTypeLike = "float64",
+) -> None:
     """Write a fitted model, with its scaling, to a file that is used without saestack.
 
     Parameters
@@ -31,13 +35,32 @@ def export(model: Network, path: str | os.PathLike[str], **options: Any) -> None
     dtype : {"float64", "float32"}, default="float64"
         For ONNX, the type of the input.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in _WRITER_OF:
-        raise ValueError(
-            f"Can't tell the format of {path} from its suffix. Use .onnx, .pt2 (PyTorch), "
-            ".npz (NumPy) or .mat (MATLAB)."
-        )
-    module, writer = _WRITER_OF[suffix]
-    write = getattr(import_module(f"saestack.export.{module}"), writer)
-    with atomic_write(path) as temporary, temporary.open("wb") as stream:
-        write(model, stream, **options)
+    write, contents = _writer(path, dtype), io.BytesIO()
+    with atomic_write(path) as temporary:
+        write(model, contents, encoded)  # in memory, since torch aborts the process on a full disk
+        temporary.write_bytes(contents.getbuffer())
+
+
+def _writer(
+    path: str | os.PathLike[str], dtype: DTypeLike
+) -> Callable[[Network, IO[bytes], bool], None]:
+    """onnx and torch are extras, so each is imported only for its own format."""
+    match Path(path).suffix.lower():
+        case ".onnx":
+            from saestack.export.onnx_graph import write_onnx
+
+            return partial(write_onnx, dtype=dtype)
+        case ".pt2" | ".npz" | ".mat" if dtype != "float64":
+            raise ValueError("dtype is for ONNX files only.")
+        case ".pt2":
+            from saestack.export.torch_module import write_program
+
+            return write_program
+        case ".npz":
+            return write_npz
+        case ".mat":
+            return write_mat
+    raise ValueError(
+        f"Can't tell the format of {path} from its suffix. Use .onnx, .pt2 (PyTorch), "
+        ".npz (NumPy) or .mat (MATLAB)."
+    )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from saestack.data.scaling import Scaling
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import StackedAutoencoder
+from saestack.export.from_vectors import finite
 from saestack.network.layers import Dense
 
 SAVE_IN_MATLAB = """\
@@ -65,17 +67,13 @@ def from_matlab(
 
 
 def _load(path: str | os.PathLike[str]) -> dict[str, list[Any]]:
-    with open(path, "rb") as stream:  # noqa: PTH123
+    with Path(path).open("rb") as stream:
         try:
             found = io.loadmat(stream, variable_names=_VARIABLES)
-        except (
-            NotImplementedError,
-            OSError,
-            ValueError,
-            IndexError,
-            io.matlab.MatReadError,
-        ) as error:
-            raise ValueError(f"{path} is not a .mat file saved with '-v7' ({error}).") from error
+        except Exception as error:  # SciPy raises a dozen kinds on a damaged file
+            raise ValueError(
+                f"{path} is damaged, or not a .mat file saved with '-v7' ({error})."
+            ) from error
     if missing := [name for name in _VARIABLES if name not in found]:
         raise ValueError(
             f"{path} lacks {', '.join(missing)}. In MATLAB, set net = network(autoenc), or to "
@@ -85,7 +83,7 @@ def _load(path: str | os.PathLike[str]) -> dict[str, list[Any]]:
 
 
 def _layers(saved: dict[str, list[Any]]) -> list[Dense]:
-    names = ["".join(np.ravel(name)) for name in saved["transfer"]]
+    names = ["".join(map(str, np.ravel(name))) for name in saved["transfer"]]
     if not 2 <= len(names) == len(saved["weights"]) == len(saved["biases"]):
         raise ValueError("weights, biases and transfer need one cell each for two layers or more.")
     layers: list[Dense] = []
@@ -93,15 +91,13 @@ def _layers(saved: dict[str, list[Any]]) -> list[Dense]:
         known = _LAST if depth == len(names) - 1 else _ENCODERS
         if name not in known:
             raise ValueError(f"Layer {depth + 1} uses {name!r}; it may use {', '.join(known)}.")
-        weight = np.asarray(saved["weights"][depth], dtype=np.float64).T
-        bias = np.asarray(saved["biases"][depth], dtype=np.float64).ravel()
+        weight = finite(saved["weights"][depth], f"Layer {depth + 1}'s weights").T
+        bias = finite(saved["biases"][depth], f"Layer {depth + 1}'s biases").ravel()
         if weight.shape[1:] != bias.shape or (layers and len(weight) != len(layers[-1].bias)):
             raise ValueError(
                 f"Layer {depth + 1}'s weights, of shape {weight.T.shape}, don't fit its "
                 f"{len(bias)} biases or the layer before. They must be (outputs, inputs)."
             )
-        if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
-            raise ValueError("The weights contain NaN or infinity.")
         layers.append(Dense(weight, bias, known[name]))
     return layers
 
@@ -110,13 +106,16 @@ def _scaling(steps: list[Any], width: int) -> Scaling:
     """mapminmax is (x − xoffset)·gain + ymin."""
     if not steps:
         return Scaling.identity(width)
-    if len(steps) > 1 or not {"xoffset", "gain", "ymax"} <= set(steps[0].dtype.names or ()):
+    fields = ("xoffset", "gain", "ymin")
+    if len(steps) > 1 or not {*fields, "ymax"} <= set(steps[0].dtype.names or ()):
         raise ValueError("Of the toolbox's processing functions, only mapminmax can be imported.")
     xoffset, gain, ymin = (
-        np.ravel(steps[0][name].item()).astype(np.float64) for name in ("xoffset", "gain", "ymin")
+        finite(steps[0][name].item(), "mapminmax's settings").ravel() for name in fields
     )
     if not len(xoffset) == len(gain) == width:
         raise ValueError(f"mapminmax's settings are for {len(gain)} values, not {width}.")
+    if not gain.all():
+        raise ValueError("mapminmax's settings have a gain of 0, which can't be undone.")
     return Scaling("minmax", xoffset - ymin / gain, 1 / gain)
 
 

@@ -100,23 +100,36 @@ def _fine_tuned(
     return AutoencoderClassifier.from_stack(stack, head, classes=classes)
 
 
+def finite(values: Any, what: str) -> NDArray[np.float64]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{what} are not a full matrix of real numbers.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} contain NaN or infinity.")
+    return array.astype(np.float64)
+
+
 def _read(source: Vector) -> NDArray[np.float64]:
-    values: Any = source
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
+    values = _load(Path(source)) if isinstance(source, str | os.PathLike) else source
+    return finite(values, "The weights").ravel(order="F")
+
+
+def _load(path: Path) -> NDArray[Any]:
+    path.open("rb").close()  # a missing or unreadable file gets the system's own error
+    try:
         variables = list_variables(path)
         # A saved workspace holds many arrays; the tutorial names each file after its vector.
         names = [path.stem] if path.stem in variables else list(variables)
-        if len(names) != 1:
-            raise ValueError(
-                f"{path} holds {len(names)} arrays. Load it with scipy.io.loadmat, and pass the "
-                "parameter vector itself."
-            )
-        values = variables[names[0]].load(())
-    vector = np.asarray(values, dtype=np.float64).ravel(order="F")
-    if not np.isfinite(vector).all():
-        raise ValueError("The weights contain NaN or infinity.")
-    return vector
+        if len(names) == 1:
+            return variables[names[0]].load(())
+    except ImportError:
+        raise
+    except Exception as error:  # SciPy raises a dozen kinds on a damaged file
+        raise ValueError(f"{path} is damaged, or not what its name says ({error}).") from error
+    raise ValueError(
+        f"{path} holds {len(names)} arrays. Load it with scipy.io.loadmat, and pass the "
+        "parameter vector itself."
+    )
 
 
 def _split(

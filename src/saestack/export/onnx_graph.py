@@ -90,8 +90,8 @@ def to_onnx(model: Network, *, dtype: DTypeLike = "float64", encoded: bool = Fal
     return proto
 
 
-def write_onnx(model: Network, stream: IO[bytes], **options: Any) -> None:
-    stream.write(to_onnx(model, **options).SerializeToString())
+def write_onnx(model: Network, stream: IO[bytes], encoded: bool, dtype: DTypeLike) -> None:
+    stream.write(to_onnx(model, dtype=dtype, encoded=encoded).SerializeToString())
 
 
 def _refuse_lost_detail(scaling: Scaling, what: str, names: list[str] | None = None) -> None:
@@ -163,12 +163,11 @@ class _Graph:
                 return self._node("Gather", [x, self.emit(others[0], dtype)], dtype)
             case "plus_or_minus":
                 return self._node("Where", [x, self._whole(1), self._whole(-1)], np.int64)
-            case "largest":
-                values = self._node("TopK", [x, self._whole(others)], dtype)
-                self.nodes[-1].output.append(f"{values}_positions")
-                return values
-            case "nth":
-                return self._node("Gather", [x, self._whole([others[0] - 1])], dtype, axis=1)
+            case "keep_largest":
+                largest = self._node("TopK", [x, self._whole(others)], dtype)
+                self.nodes[-1].output.append(positions := f"{largest}_positions")
+                zeros = self.emit(value - value, dtype)
+                return self._node("ScatterElements", [zeros, positions, largest], dtype, axis=1)
         raise NotImplementedError(operation)
 
     def _plain(self, term: Term, dtype: np.dtype[Any]) -> str:

@@ -118,9 +118,7 @@ def _unscale(program: Program, a: Term, scaling: Scaling, prefix: str = "") -> T
 
 def _activate(program: Program, z: Term, activation: str, model: Any) -> Term:
     if activation == "topk":
-        z = program.let("z", Term("relu", z))
-        ranked = program.let("ranked", Term("largest", z, model.k_))
-        return Term("where", Term(">=", z, Term("nth", ranked, model.k_)), z, 0)
+        return Term("keep_largest", program.let("z", Term("relu", z)), model.k_)
     if activation == "satlin":
         return Term("clip", z, 0, 1)
     return z if activation == "linear" else Term(activation, z)

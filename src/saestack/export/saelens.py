@@ -113,7 +113,8 @@ def _read_config(path: Path) -> dict[str, Any]:
         config = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise ValueError(f"{_CONFIG} is damaged ({error}).") from error
-    version = config.get("sae_lens_version") or config.get("metadata", {}).get("sae_lens_version")
+    metadata = config.get("metadata") or {}
+    version = config.get("sae_lens_version") or metadata.get("sae_lens_version")
     activation = config.get("activation_fn_str", config.get("activation_fn"))
     # Before version 6, top-k was an activation function of the standard architecture.
     if activation == "topk" and int((version or "0").partition(".")[0]) < 6:
@@ -167,7 +168,10 @@ def _build(config: dict[str, Any], tensors: dict[str, Floats]) -> TopKAutoencode
     if config.get("apply_b_dec_to_input", True):
         if not np.isfinite(centre).all():
             raise ValueError("b_dec contains NaN or infinity.")
-        scaling = Scaling("common", centre.astype(np.float64), np.ones(centre.shape))
+        # A network clips vast inputs, so vast units go into the scaling. A power of two is exact.
+        unit = 2.0 ** max(np.frexp(abs(decoder).max())[1].item() - 20, 0)
+        encoder, decoder = encoder * unit, decoder / unit
+        scaling = Scaling("common", centre.astype(np.float64), np.full(centre.shape, unit))
         centre = np.zeros_like(centre)
     return TopKAutoencoder.from_weights(
         (encoder, decoder), (bias, centre), config["k"], scaling=scaling

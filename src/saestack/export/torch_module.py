@@ -27,7 +27,7 @@ def to_torch(model: Network, *, encoded: bool = False) -> "TorchNetwork":
     return TorchNetwork(model, exported_input(model, encoded).fill_values)
 
 
-def write_program(model: Network, stream: IO[bytes], *, encoded: bool = False) -> None:
+def write_program(model: Network, stream: IO[bytes], encoded: bool) -> None:
     module = _AllOutputs(to_torch(model, encoded=encoded))
     rows = torch.zeros(2, len(model.scaling_.offset), dtype=torch.float64)
     shapes = ({0: torch.export.Dim("rows")},)

@@ -15,6 +15,7 @@ _SUM, _PRODUCT, _ATOM = range(3)
 class _Spelling(NamedTuple):
     python: str
     matlab: str
+    """A formula, or else whole statements in which @ stands for the result."""
     binding: int = _ATOM
     """How tightly the result holds together."""
     needs: tuple[int, ...] = ()
@@ -42,9 +43,12 @@ _SPELLING = {
     "row_max": _Spelling("np.max({}, 1, keepdims=True)", "max({}, [], 2)"),
     "row_sum": _Spelling("np.sum({}, 1, keepdims=True)", "sum({}, 2)"),
     "only_column": _Spelling("np.ravel({})", "{}"),
-    "largest": _Spelling("-np.sort(-{})", "sort({}, 2, 'descend')"),
-    "nth": _Spelling("{}[:, [{} - 1]]", "{}(:, {})"),
-    "argmax": _Spelling("np.argmax({}, 1)", "max({}, [], 2)"),
+    # By rank, not by comparing with the kth value, which would keep every unit that ties with it.
+    "keep_largest": _Spelling(
+        "np.where(np.argsort(np.argsort(-{0})) < {1}, {0}, 0)",
+        "[~, order] = sort(-{0}, 2);\n[~, place] = sort(order, 2);\n@ = {0} .* (place <= {1})",
+    ),
+    "argmax": _Spelling("np.argmax({}, 1)", "[~, @] = max({}, [], 2)"),
     "take": _Spelling("{}[{}]", "{}({})"),
 } | {
     name: _Spelling(f"np.{name}({{}})", f"{name}({{}})")
@@ -72,12 +76,12 @@ def to_code(model: Network, language: str = "python", *, encoded: bool = False) 
     return _code(program_of(model, encoded), language)
 
 
-def write_npz(model: Network, stream: IO[bytes], *, encoded: bool = False) -> None:
+def write_npz(model: Network, stream: IO[bytes], encoded: bool) -> None:
     arrays: dict[str, Any] = _contents(program_of(model, encoded), "python")
     np.savez(stream, **arrays)
 
 
-def write_mat(model: Network, stream: IO[bytes], *, encoded: bool = False) -> None:
+def write_mat(model: Network, stream: IO[bytes], encoded: bool) -> None:
     arrays = _contents(program_of(model, encoded), "matlab")
     savemat(stream, {name: _for_matlab(name, array) for name, array in arrays.items()})
 
@@ -102,7 +106,8 @@ def _code(program: Program, language: str) -> str:
         if language == "python":
             lines.append(f"{name} = {formula}")
         else:
-            lines.append(f"{f'[~, {name}]' if term.operation == 'argmax' else name} = {formula};")
+            statement = formula if "@" in formula else f"@ = {formula}"
+            lines.append(statement.replace("@", name) + ";")
     code = "\n".join(lines)
     return f"{_CHOOSE}\n{code}" if "choose(" in code else code
 

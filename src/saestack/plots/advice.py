@@ -1,7 +1,7 @@
 """What looks wrong with a model, and what to try."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,17 +20,43 @@ class Advice(NamedTuple):
     remedy: str
 
 
-def advise(trial: Trial, held_out: Evaluation | None, here: Evaluation | None) -> list[Advice]:
-    found = list(_about_training(trial))
+class Spell(Protocol):
+    """How the reader would write a setting, or a setting with a value."""
+
+    def __call__(self, parameter: str, value: object = None, /) -> str: ...
+
+
+def in_python(parameter: str, value: object = None) -> str:
+    return parameter if value is None else f"{parameter}={value!r}".replace("'", '"')
+
+
+def advise(
+    trial: Trial, held_out: Evaluation | None, here: Evaluation | None, spell: Spell
+) -> list[Advice]:
+    found = list(_about_training(trial, spell))
     if lead := held_out or here:
-        found += _about_score(lead, baseline_guesses=held_out is None)
+        found += _about_score(lead, spell, baseline_guesses=held_out is None)
     if held_out and here:
         found += _about_drift(held_out, here)
+    if lead and trial.task == "features":
+        found += _about_memorising(trial, lead)
     if here and trial.task == "classify":
-        found += _about_classes(trial)
+        found += _about_classes(trial, spell)
     if trial.task == "outliers":
         found += _about_alarms(trial)
-    return [*found, *_about_units(trial)]
+    return [*found, *_about_units(trial, spell)]
+
+
+def _about_memorising(trial: Trial, found: Evaluation) -> Iterator[Advice]:
+    """A single layer's diagnostics hold its score on the training rows."""
+    layers = trial.model.diagnostics_
+    trained = layers[0].variance_explained if len(layers) == 1 else None
+    if trained is not None and found.score < trained - 0.15 and found.n_rows >= _FEW_ROWS:
+        yield Advice(
+            f"On its training rows the model kept far more: {as_text(found.metric, trained)}.",
+            "Either it memorised them, and needs more rows or fewer units, or these rows are of "
+            "another kind.",
+        )
 
 
 def _about_drift(held_out: Evaluation, here: Evaluation) -> Iterator[Advice]:
@@ -49,12 +75,12 @@ def _about_alarms(trial: Trial) -> Iterator[Advice]:
         if rate > 2 * trial.model.contamination + 0.02:
             yield Advice(
                 f"{rate:.0%} of the normal rows are flagged, far more than was intended.",
-                "The training rows may not cover all that is normal. Add more kinds, and for a "
-                'time series use validation_split="last".',
+                "The training rows may not cover all that is normal. Fit again with more kinds of "
+                "normal rows, or for a log with a longer stretch.",
             )
 
 
-def _about_score(found: Evaluation, *, baseline_guesses: bool) -> Iterator[Advice]:
+def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> Iterator[Advice]:
     baseline = -np.inf if found.baseline_score is None else found.baseline_score
     a_guess = baseline + noise(found) if baseline_guesses else 0
     if found.metric == "variance_explained":
@@ -82,7 +108,8 @@ def _about_score(found: Evaluation, *, baseline_guesses: bool) -> Iterator[Advic
         )
     if (found.before_fine_tuning or -np.inf) > found.score + 2 * noise(found):
         yield Advice(
-            "Fine-tuning made the score worse.", "Try early_stopping=True, or fine_tune=False."
+            "Fine-tuning made the score worse.",
+            f"Try {spell('early_stopping', True)}, or {spell('fine_tune', False)}.",
         )
     if found.n_rows < _FEW_ROWS:
         yield Advice(
@@ -91,7 +118,7 @@ def _about_score(found: Evaluation, *, baseline_guesses: bool) -> Iterator[Advic
         )
 
 
-def _about_training(trial: Trial) -> Iterator[Advice]:
+def _about_training(trial: Trial, spell: Spell) -> Iterator[Advice]:
     stages = trial.model.stages_
     if any(stage.stop_reason == "interrupted" for stage in stages):
         yield Advice("Training was interrupted.", "Fit again, and let it finish.")
@@ -104,11 +131,11 @@ def _about_training(trial: Trial) -> Iterator[Advice]:
                 yield Advice(
                     f"{stage.name.capitalize()} was still improving when it stopped, after "
                     f"{count(stage.n_iter, 'iteration')}.",
-                    "Raise max_iter.",
+                    f"Raise {spell('max_iter')}.",
                 )
 
 
-def _about_units(trial: Trial) -> Iterator[Advice]:
+def _about_units(trial: Trial, spell: Spell) -> Iterator[Advice]:
     is_top_k = trial.model.activations_[0] == "topk"
     for depth, found in enumerate(trial.model.diagnostics_, 1):
         n_units = len(found.mean_activation)
@@ -116,18 +143,20 @@ def _about_units(trial: Trial) -> Iterator[Advice]:
         if len(found.dead_units) > n_units * (0.1 if is_top_k else 0.5):
             yield Advice(
                 f"{len(found.dead_units):,} {of_all} respond to nothing.",
-                "Try more rows, a larger k or fewer units."
+                f"Try more rows, a larger {spell('k')} or fewer units."
                 if is_top_k
-                else "Fewer units would do as well. If the score is poor, lower weight_decay.",
+                else "Fewer units would do as well. If the score is poor, lower "
+                f"{spell('weight_decay')}.",
             )
         if not is_top_k and len(found.saturated_units) > n_units / 4:
             yield Advice(
                 f"{len(found.saturated_units):,} {of_all} are fully on for nearly every row.",
-                'Check that the data is scaled (scaling="auto"), or raise sparsity_weight.',
+                f"Check that the data is scaled ({spell('scaling', 'auto')}), or raise "
+                f"{spell('sparsity_weight')}.",
             )
 
 
-def _about_classes(trial: Trial) -> Iterator[Advice]:
+def _about_classes(trial: Trial, spell: Spell) -> Iterator[Advice]:
     names, true, predicted = trial.classes
     n_known = len(trial.model.classes_)
     if unseen := names[n_known:]:
@@ -143,5 +172,6 @@ def _about_classes(trial: Trial) -> Iterator[Advice]:
         yield Advice(
             f"In {count(len(missed), 'class', 'classes')}, fewer than a quarter of the rows here "
             f"are recognised: {list_names([shorten(names[place]) for place in missed])}.",
-            'Label more rows of these. If they are rare but matter, try class_weight="balanced".',
+            "Label more rows of these. If they are rare but matter, try "
+            f"{spell('class_weight', 'balanced')}.",
         )

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS, to_rgba_array
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from saestack.data.scaling import Floats
-from saestack.estimators.base import Network
 from saestack.plots.drawing import (
     BLUE,
+    COLOURS,
     GREY,
     LITERAL,
     Drawing,
@@ -23,9 +23,10 @@ from saestack.plots.drawing import (
     count,
     draw_tiles,
     legend,
+    legend_dot,
     shorten,
 )
-from saestack.plots.features import Kind
+from saestack.plots.features import Kind, Model
 from saestack.plots.gallery import Units, choose_units
 from saestack.plots.trial import Trial
 
@@ -33,7 +34,7 @@ _MOST_COLOURS = 10
 
 
 def code_map(
-    model: Network,
+    model: Model,
     X: Any,
     y: Any = None,
     *,
@@ -45,7 +46,7 @@ def code_map(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or a Pipeline that ends in one
     X : array or DataFrame
     y : array, optional
         Labels or numbers to colour the rows by. The default is the model's predictions, if any.
@@ -72,7 +73,7 @@ def code_map(
 
 
 def strongest_rows(
-    model: Network,
+    model: Model,
     X: Any,
     *,
     layer: int = -1,
@@ -87,7 +88,7 @@ def strongest_rows(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or a Pipeline that ends in one
     X : array or DataFrame
     layer : int, default=-1
     units : int or sequence of int, default=8
@@ -106,7 +107,7 @@ def strongest_rows(
         where too few rows excite a unit. ``index`` are the units.
     """
     trial = Trial.of(model, X, image_shape=image_shape, row_names=row_names, kind=kind)
-    chosen = choose_units(model, model._depth(layer), 8 if units is None else units)
+    chosen = choose_units(trial.model, trial.model._depth(layer), 8 if units is None else units)
     is_pictures = trial.features.kind == "tiles"
     if n_rows is None:
         n_rows = 10 if is_pictures else 3
@@ -121,7 +122,7 @@ def strongest_rows(
         lines = lines * down + (tiles.shape[1] - 1) / 2
     else:
         for line, place in np.argwhere(best >= 0):
-            name = shorten(trial.row_name(best[line, place]), max(48 // n_rows, 6))
+            name = shorten(trial.row_names[best[line, place]], max(48 // n_rows, 6))
             ax.text(place + 0.05, line, name, va="center", size="small", **LITERAL)
         ax.set(xlim=(0, n_rows), ylim=(len(chosen) - 0.5, -0.5))
         bare(ax)
@@ -181,14 +182,15 @@ def _scatter(ax: Axes, points: Floats, trial: Trial) -> str:
         ax.figure.colorbar(dots, ax=ax, aspect=30)
         return f" and coloured by {name}"
     shown = commonest[:_MOST_COLOURS].sort_values(key=_text_or_number)
-    if trial.task == "outliers":
+    if name == "verdict":
         shown = pd.Index(["normal", "flagged"])
-    places, palette = shown.get_indexer(values), colormaps["tab10"](np.arange(len(shown)))
+    colours = COLOURS if len(shown) <= len(COLOURS) else list(TABLEAU_COLORS)
+    places, palette = shown.get_indexer(values), to_rgba_array(colours[: len(shown)])
     is_shown = places >= 0
     ax.scatter(x[~is_shown], y[~is_shown], color=GREY, **style).set_alpha(0.2)
     ax.scatter(x[is_shown], y[is_shown], color=palette[places[is_shown]], **style)
     labels = [shorten(label, 18) for label in shown]
-    handles = [ax.scatter([], [], color=colour, s=24) for colour in palette]
+    handles = [legend_dot(colour) for colour in palette]
     legend(ax, handles, labels, max(50 // (max(map(len, labels)) + 4), 1))
     rest = f" (the {_MOST_COLOURS} commonest)" * (len(commonest) > _MOST_COLOURS)
     return f" and coloured by {name}{rest}"
@@ -200,8 +202,6 @@ def _text_or_number(labels: Any) -> Any:
 
 def _colour_values(trial: Trial) -> tuple[Any, str]:
     index, noun = trial.sample_index, "target" if trial.task == "regress" else "label"
-    if trial.task == "outliers":
-        return pd.Series(np.where(trial.is_flagged[index], "flagged", "normal")), "verdict"
     if trial.y is not None and trial.is_labelled[index].any():
         table = trial.y.reshape(trial.n_rows, -1)[index]
         values = pd.Series(table[:, 0]).infer_objects()
@@ -209,6 +209,8 @@ def _colour_values(trial: Trial) -> tuple[Any, str]:
             values = values.convert_dtypes()  # so that a gap doesn't turn 3 into 3.0
         first = "the first " * (table.shape[1] > 1)
         return values.where(trial.is_labelled[index]), first + noun
+    if trial.task == "outliers":
+        return pd.Series(np.where(trial.is_flagged[index], "flagged", "normal")), "verdict"
     if trial.task == "features":
         return None, ""
     return pd.Series(trial.predictions.reshape(trial.n_rows, -1)[index, 0]), f"predicted {noun}"

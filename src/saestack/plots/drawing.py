@@ -13,6 +13,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 from numpy.typing import NDArray
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = (
@@ -127,6 +129,19 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], column
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=str(label), **LITERAL)
+
+
+def legend_dot(colour: Any) -> Line2D:
+    return Line2D([], [], color=colour, marker="o", markersize=5, linestyle="")
+
+
+def log_scale(ax: Axes) -> None:
+    """Label it in plain numbers, which are easier to read than powers and far quicker to set."""
+    ax.set_yscale("log", nonpositive="mask")
+    low, high = ax.get_ylim()
+    steps = (1, 2, 5) if high < 100 * low else (1,)
+    ax.yaxis.set(major_locator=LogLocator(subs=steps, numticks=8), major_formatter="{x:,g}")
+    ax.minorticks_off()
 
 
 def draw_tiles(ax: Axes, tiles: NDArray[Any], per_row: int, room: float = 0) -> tuple[int, int]:

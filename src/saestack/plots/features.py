@@ -3,17 +3,20 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.scaling import Floats
 from saestack.estimators.base import Network
 
 Kind = Literal["auto", "tiles", "curves", "columns"]
+Model: TypeAlias = Network | Pipeline
 
 _FEWEST_BANDS = 20
 
@@ -29,7 +32,7 @@ class Features:
     @classmethod
     def of(
         cls,
-        model: Network,
+        model: Model,
         image_shape: Sequence[int] | None = None,
         kind: Kind = "auto",
         rows: Floats | None = None,
@@ -37,8 +40,8 @@ class Features:
         """Where nobody has said, judge by how neighbours agree in `rows`, or in the weights."""
         if kind not in ("auto", "tiles", "curves", "columns"):
             raise ValueError(f"kind must be 'auto', 'tiles', 'curves' or 'columns'; got {kind!r}.")
-        n, columns = len(model.scaling_.offset), model.columns_
-        given = columns.feature_names if columns else [str(i) for i in range(n)]
+        given, model = _feature_names(model), estimator_of(model)
+        n, columns = len(given), model.columns_
         names = [f"column {name}" if name == str(i) else name for i, name in enumerate(given)]
         if kind in ("curves", "columns"):
             return cls(kind, names)
@@ -78,13 +81,30 @@ class Features:
         return rows.reshape(len(rows), *self.image_shape)
 
 
-def check_model(model: object) -> None:
-    if not isinstance(model, Network):
+def estimator_of(model: Model) -> Network:
+    """The model itself, or a Pipeline's last step."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if not isinstance(last, Network):
         raise TypeError(
-            f"Expected a fitted saestack estimator; got {type(model).__name__}. For a Pipeline, "
-            "pass pipeline[-1], and as the data pipeline[:-1].transform(X)."
+            "Expected a fitted saestack estimator, or a Pipeline that ends in one; got "
+            f"{type(last).__name__}."
         )
-    check_is_fitted(model)
+    check_is_fitted(last)
+    return last
+
+
+def earlier_steps(model: Model) -> Pipeline | None:
+    return model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
+
+
+def _feature_names(model: Model) -> list[str]:
+    network, steps = estimator_of(model), earlier_steps(model)
+    if network.columns_ is not None:
+        return network.columns_.feature_names
+    if steps is not None:
+        with suppress(AttributeError):  # a step need not name its outputs
+            return list(map(str, steps.get_feature_names_out()))
+    return [str(i) for i in range(len(network.scaling_.offset))]
 
 
 def _learnt_rows(model: Network) -> Floats:

@@ -1,5 +1,6 @@
 """The filter gallery: what each unit looks for."""
 
+import io
 import math
 import os
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ from saestack.plots.drawing import (
     offscreen_axes,
     shorten,
 )
-from saestack.plots.features import Features, Kind, check_model
+from saestack.plots.features import Features, Kind, Model, estimator_of
 from saestack.storage.atomic import atomic_write
 
 Units = int | Sequence[int] | NDArray[np.intp] | None
@@ -35,7 +36,7 @@ _TOP_COLUMNS = 4
 
 
 def filters(
-    model: Network,
+    model: Model,
     layer: int = 0,
     *,
     image_shape: Sequence[int] | None = None,
@@ -52,7 +53,7 @@ def filters(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or a Pipeline that ends in one
     layer : int, default=0
         0 is the first hidden layer, and -1 the deepest.
     image_shape : (height, width) or (height, width, channels), optional
@@ -68,8 +69,8 @@ def filters(
     Drawing
         ``values`` are the filters, of shape (n_drawn, n_features), and ``index`` their units.
     """
-    check_model(model)
-    features, depth = Features.of(model, image_shape, kind), model._depth(layer)
+    features, model = Features.of(model, image_shape, kind), estimator_of(model)
+    depth = model._depth(layer)
     chosen = choose_units(model, depth, _USUAL_UNITS[features.kind] if units is None else units)
     patterns: Floats = model.coefs_[depth - 1][:, chosen].T.astype(np.float64)
     for weight in reversed(model.coefs_[: depth - 1]):
@@ -92,7 +93,7 @@ def filters(
 
 
 def save_filters(
-    model: Network,
+    model: Model,
     path: str | os.PathLike[str],
     *,
     layer: int = 0,
@@ -107,8 +108,10 @@ def save_filters(
         if suffix not in known:
             raise ValueError(f"Can't write {path} as a picture. End its name in .png or .pdf.")
         filters(model, layer, image_shape=image_shape, kind=kind, units=units, ax=ax)
-        with atomic_write(path) as temporary:
-            figure.savefig(temporary, format=suffix, bbox_inches="tight", pad_inches=0.04)
+        picture = io.BytesIO()  # on a full disk, the PDF writer would hide the cause
+        figure.savefig(picture, format=suffix, bbox_inches="tight", pad_inches=0.04)
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(picture.getbuffer())
 
 
 def choose_units(model: Network, depth: int, units: Units) -> NDArray[np.intp]:

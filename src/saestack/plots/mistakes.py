@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from saestack.estimators.base import Network
 from saestack.plots.drawing import LITERAL, Drawing, axes_or_new, count, draw_tiles, shorten
+from saestack.plots.features import Model
 from saestack.plots.outliers import farthest_rows
 from saestack.plots.trial import Trial
 
@@ -16,7 +16,7 @@ _TILES, _TILES_A_LINE = 18, 6
 
 
 def worst_rows(
-    model: Network,
+    model: Model,
     X: Any,
     y: Any = None,
     *,
@@ -34,7 +34,7 @@ def worst_rows(
     trial = Trial.of(model, X, y, image_shape=image_shape, kind="tiles")
     if trial.task == "outliers":
         index = farthest_rows(trial, _TILES)
-        values, labels = trial.predictions[index], [shorten(trial.row_name(i), 11) for i in index]
+        values, labels = trial.predictions[index], [shorten(trial.row_names[i], 11) for i in index]
         caption = "The rows that lie farthest from normal, the farthest first."
     else:
         index, values, labels, caption = _surest_mistakes(trial)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from saestack.estimators.base import Network
 from saestack.plots.drawing import (
     BLUE,
     INK,
@@ -19,18 +19,21 @@ from saestack.plots.drawing import (
     bare,
     count,
     legend,
+    legend_dot,
+    log_scale,
     shorten,
 )
-from saestack.plots.features import Kind
+from saestack.plots.features import Kind, Model
 from saestack.plots.trial import Trial
 
 _MOST_POINTS, _MOST_COLUMNS = 20_000, 12
 
 
-def outlier_scores(model: Network, X: Any, y: Any = None, *, ax: Axes | None = None) -> Drawing:
+def outlier_scores(model: Model, X: Any, y: Any = None, *, ax: Axes | None = None) -> Drawing:
     """Draw each row's distance from normal, in the order of the rows, with the threshold.
 
-    ``y`` marks the known outliers, with True or 1 among False or 0, or with −1 among 1.
+    ``y`` marks the known outliers, with True or 1 among False or 0, or with −1 among 1. If a
+    DataFrame's ID column or index holds times, they make the horizontal axis.
 
     Returns
     -------
@@ -52,25 +55,31 @@ def outlier_scores(model: Network, X: Any, y: Any = None, *, ax: Axes | None = N
         is_marked, names = np.zeros(trial.n_rows, bool), ["other rows", "known outliers"]
         is_marked[trial.is_labelled] = trial.is_outlier
     ax, size = axes_or_new(ax), float(np.clip(6000 / len(index), 3, 20))
+    times = trial.row_names.times(index)
+    x, marked = trial.row_names.numbers[index] if times is None else times, is_marked[index]
     handles: list[Any] = []
-    for part, colour in ((index[~is_marked[index]], BLUE), (index[is_marked[index]], ORANGE)):
-        x = trial.row_numbers[part]
-        ax.scatter(x, distances[part], s=size, color=colour, linewidths=0, rasterized=True)
-        handles.append(ax.scatter([], [], s=24, color=colour))
+    for part, colour in ((~marked, BLUE), (marked, ORANGE)):
+        heights = distances[index[part]]
+        ax.scatter(x[part], heights, s=size, color=colour, linewidths=0, rasterized=True)
+        handles.append(legend_dot(colour))
     handles.append(ax.axhline(-trial.model.offset_, color=INK, linestyle="--", linewidth=1))
     legend(ax, handles, [*names, "threshold"])
     if distances.max() > 10 * np.median(distances) > 0:
-        ax.set_yscale("log")
-        ax.yaxis.set(major_formatter="{x:,g}", minor_formatter=NullFormatter())
-        ax.yaxis.set_major_locator(LogLocator(numticks=8))
-    ax.set(xlabel="row", ylabel="distance from normal")
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
-    ax.xaxis.set_major_formatter("{x:,.0f}")
+        log_scale(ax)
+    ax.set_ylabel("distance from normal")
+    if times is None:
+        ax.set_xlabel("row")
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    else:
+        ticks = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(ticks)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
     return Drawing(ax, caption, distances[index], index)
 
 
 def outlier_columns(
-    model: Network,
+    model: Model,
     X: Any,
     *,
     image_shape: Sequence[int] | None = None,

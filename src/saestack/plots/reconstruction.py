@@ -1,5 +1,6 @@
 """Inputs beside their reconstructions."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from saestack.data.scaling import Floats
-from saestack.estimators.base import Network
 from saestack.estimators.stacked import StackedAutoencoder
 from saestack.plots.drawing import (
     BLUE,
@@ -21,7 +21,7 @@ from saestack.plots.drawing import (
     legend,
     shorten,
 )
-from saestack.plots.features import Kind
+from saestack.plots.features import Kind, Model
 from saestack.plots.trial import Trial, for_encoded_rows
 
 _USUAL_ROWS = {"tiles": 32, "curves": 4, "columns": 3}
@@ -29,7 +29,7 @@ _TILES_A_LINE, _MOST_COLUMNS = 8, 16
 
 
 def reconstructions(
-    model: Network,
+    model: Model,
     X: Any,
     *,
     n_rows: int | None = None,
@@ -43,7 +43,7 @@ def reconstructions(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or a Pipeline that ends in one
     X : array or DataFrame
     n_rows : int, optional
         By default 32 pictures, 4 curves, or 3 rows of a table.
@@ -107,20 +107,13 @@ def _columns(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
     reach = 1.25 * max(abs(given).max(), abs(made).max(), 1)
     centres = 2 * reach * np.arange(len(rows))
     lines = np.broadcast_to(np.arange(len(shown)), given.shape)
-    given, made = given + centres[:, None], made + centres[:, None]
-    bars = ax.barh(
-        lines.ravel(),
-        (given - centres[:, None]).ravel(),
-        0.7,
-        centres.repeat(len(shown)),
-        color=BLUE,
-        alpha=0.4,
-    )
-    dots = ax.scatter(made, lines, s=14, color=ORANGE, zorder=3)
+    starts = centres.repeat(len(shown))
+    bars = ax.barh(lines.ravel(), given.ravel(), 0.7, starts, color=BLUE, alpha=0.4)
+    dots = ax.scatter(made + centres[:, None], lines, s=14, color=ORANGE, zorder=3)
     ax.vlines(centres, -0.6, len(shown) - 0.4, GREY, linewidth=0.6)
     legend(ax, [bars[0], dots], ["input", "rebuilt"])
-    names = [shorten(trial.row_name(row), 11) for row in trial.sample_index[: len(rows)]]
-    ax.set_xticks(centres, names, size="small", **LITERAL)
+    names = [shorten(trial.row_names[row], 20) for row in trial.sample_index[: len(rows)]]
+    ax.set_xticks(centres, [textwrap.fill(name, 11) for name in names], size="small", **LITERAL)
     names = [shorten(trial.features.names[column], 20) for column in shown]
     ax.set_yticks(lines[0], names, size="small", **LITERAL)
     ax.set(xlim=(-reach, centres[-1] + reach), ylim=(len(shown) - 0.4, -0.6), frame_on=False)

@@ -12,13 +12,12 @@ import jinja2
 import numpy as np
 
 from saestack import __version__
-from saestack.estimators.base import Network
 from saestack.estimators.evaluation import Evaluation
 from saestack.plots import tables, verdict
-from saestack.plots.advice import advise
+from saestack.plots.advice import Spell, advise, in_python
 from saestack.plots.codes import code_map, strongest_rows
 from saestack.plots.drawing import Drawing, any_script, count, offscreen_axes, shorten
-from saestack.plots.features import Kind
+from saestack.plots.features import Kind, Model
 from saestack.plots.gallery import filters
 from saestack.plots.mistakes import worst_rows
 from saestack.plots.outliers import outlier_columns, outlier_scores
@@ -46,7 +45,7 @@ class Picture(NamedTuple):
 
 
 def write_report(
-    model: Network,
+    model: Model,
     X: Any,
     y: Any = None,
     *,
@@ -56,6 +55,7 @@ def write_report(
     row_names: Any = None,
     rows: str | None = None,
     kind: Kind = "auto",
+    spell: Spell | None = None,
 ) -> None:
     """Write one HTML page, which works offline: a verdict, pictures, and the settings used.
 
@@ -63,7 +63,7 @@ def write_report(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or a Pipeline that ends in one
         If it has ``evaluation_``, the verdict leads with that held-out score.
     X : array or DataFrame
         Best are rows that the model hasn't seen.
@@ -74,19 +74,23 @@ def write_report(
     image_shape : (height, width) or (height, width, channels), optional
     row_names : sequence, optional
         By default a DataFrame's ID column or index, or else each row's position from 0. Whole
-        numbers are taken as row numbers.
+        numbers are taken as row numbers, and dates as the times of a log.
     rows : str, optional
         Which rows X holds, such as "held out for testing".
     kind : {"auto", "tiles", "curves", "columns"}, default="auto"
         Whether to show rows as pictures, as spectra or by named columns.
+    spell : callable, optional
+        ``spell(parameter, value=None)`` gives a setting as the page's reader would write it. The
+        default is Python's way; the command line passes its own.
     """
     check_writable(path)
     trial = Trial(model, X, y, image_shape, row_names, kind)
+    model, spell = trial.model, spell or in_python
     held_out, here = getattr(model, "evaluation_", None), measure(trial, rows or "")
     scores = [held_out] if verdict.is_repeat(held_out, here) else [held_out, here]
     sections = {
         "Results": list(_results(trial, is_scored=here is not None)),
-        "What it learnt": list(_features(trial)),
+        "What it learnt": list(_features(trial, spell)),
         "Training": list(_training(trial)),
     }
     template = jinja2.Template(
@@ -101,12 +105,12 @@ def write_report(
         headline=verdict.headline(trial, held_out or here, rows or ""),
         explanation=verdict.explanation(trial, held_out, here),
         scores=[_bars(found) for found in scores if found],
-        advice=advise(trial, held_out, here),
+        advice=advise(trial, held_out, here, spell),
         rows=verdict.which_rows(trial.n_rows, rows or ""),
         sections={name: cards for name, cards in sections.items() if cards},
         settings=tables.settings(trial),
         columns=model.columns_.describe() if model.columns_ else "",
-        counts_rows=trial.row_numbers[0] == 0 and not trial.has_named_rows,
+        counts_rows=trial.row_names.numbers[0] == 0 and not trial.row_names.are_named,
         version=__version__,
     )
     with atomic_write(path) as temporary:
@@ -134,25 +138,38 @@ def _results(trial: Trial, *, is_scored: bool) -> Iterator[Picture | Table]:
         yield tables.unusual_rows(trial)
 
 
-def _features(trial: Trial) -> Iterator[Picture | Table]:
+def _features(trial: Trial, spell: Spell) -> Iterator[Picture | Table]:
     model, kind = trial.model, trial.features.kind
     is_pictures, depth = kind == "tiles", len(model.hidden_layer_sizes_)
     height = 4.2 if is_pictures else 3.6
     is_top_k = model.activations_[0] == "topk"
-    if is_top_k and (trial.has_named_rows or not is_pictures):
+    if is_top_k and (trial.row_names.are_named or not is_pictures):
         yield tables.strongest(trial)
-    gallery = partial(filters, model, image_shape=trial.features.image_shape or None, kind=kind)
+    gallery = partial(
+        filters, trial.given, image_shape=trial.features.image_shape or None, kind=kind
+    )
     is_embedding = is_top_k and kind == "columns" and not hasattr(model, "feature_names_in_")
     for layer in [] if is_embedding else sorted({0, depth - 1}):
         title = f"What layer {layer + 1} looks for" if depth > 1 else "What the units look for"
-        yield _picture(title, partial(gallery, layer), height)
+        picture = _picture(title, partial(gallery, layer), height)
+        if is_pictures and layer == 0 and trial.task == "features" and _is_dense(model):
+            hint = f" If they look like noise, try {spell('sparsity_target', 0.02)}."
+            picture = picture._replace(caption=picture.caption + hint)
+        yield picture
     yield _picture("Map of the codes", partial(code_map, model, trial), height)
     if hasattr(model, "reconstruct") or model.layers_:
         yield _picture("Reconstructions", partial(reconstructions, model, trial), height)
     if is_pictures:
         yield _picture("Each unit's rows", partial(strongest_rows, model, trial, units=10), height)
-    elif trial.has_named_rows and not is_top_k:
+    elif trial.row_names.are_named and not is_top_k:
         yield tables.strongest(trial)
+
+
+def _is_dense(model: Any) -> bool:
+    """Whether so many units share each picture that one alone may show no shape."""
+    if model.activations_[0] == "topk" or not model.diagnostics_:
+        return False
+    return bool((model.diagnostics_[0].sparsity_target or 0) > 0.05)
 
 
 def _training(trial: Trial) -> Iterator[Picture | Table]:
@@ -168,6 +185,9 @@ def _picture(title: str, draw: Callable[..., Drawing], height: float = 3.5) -> P
     svg = io.BytesIO()
     with offscreen_axes(height) as ax, any_script():
         drawing = draw(ax=ax)
+        # Laid out here, the figure is drawn once. Left to savefig, it would be drawn twice.
+        drawing.figure.get_layout_engine().execute(drawing.figure)
+        drawing.figure.set_layout_engine(None)
         drawing.figure.savefig(svg, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
     return Picture(title, drawing.caption, source)
@@ -193,7 +213,7 @@ def _bars(found: Evaluation) -> tuple[str, list[tuple[str, str, float]]]:
         ("Before fine-tuning", found.before_fine_tuning),
         (found.baseline_name[:1].upper() + found.baseline_name[1:], found.baseline_score),
     ]
-    rows = verdict.which_rows(found.n_rows, found.rows or "given to this page")
+    rows = verdict.which_rows(found.n_rows, found.rows)
     return f"{verdict.METRIC_NAMES[found.metric]} on {rows}", [
         (label, as_text(found.metric, score), round(100 * max(0, score), 1))
         for label, score in scores

@@ -12,9 +12,9 @@ from saestack.plots.trial import Trial
 
 
 def measure(trial: Trial, rows: str) -> Evaluation | None:
-    """None where the rows lack the labels that a score needs."""
+    """None where the rows lack the labels, or the variance, that a score needs."""
     if trial.task == "features":
-        if trial.n_rows < 2:
+        if not any((block != trial.sample[0]).any() for _, block in trial.blocks()):
             return None
         score = trial.network.score(trial.as_input)
         return Evaluation(
@@ -26,12 +26,11 @@ def measure(trial: Trial, rows: str) -> Evaluation | None:
             return None
         score = float(roc_auc_score(trial.is_outlier, trial.predictions[trial.is_labelled]))
         return Evaluation("roc_auc", score, None, "guessing at random", 0.5, n_rows, rows)
-    if n_rows < (1 if trial.task == "classify" else 2):
+    if not n_rows or (trial.task == "regress" and not np.ptp(trial.targets[1], axis=0).any()):
         return None
     before = None
     if any(stage.name == "fine-tuning" for stage in trial.model.stages_):
-        earlier = Trial(trial.network.before_fine_tuning(), trial.as_input, trial.y)
-        before = _supervised_score(earlier)
+        before = _supervised_score(trial.before_fine_tuning())
     score = _supervised_score(trial)
     if trial.task == "regress":
         return Evaluation("r2", score, before, "always guessing the mean", 0.0, n_rows, rows)

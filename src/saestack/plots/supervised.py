@@ -8,14 +8,15 @@ from matplotlib.colors import PowerNorm
 from numpy.typing import NDArray
 from scipy import sparse
 
-from saestack.estimators.base import Network
+from saestack.data.columns import list_names
 from saestack.plots.drawing import BLUE, INK, LITERAL, Drawing, axes_or_new, count, shorten
+from saestack.plots.features import Model
 from saestack.plots.trial import Trial
 
 _MOST_CLASSES, _MOST_WITH_COUNTS, _MOST_POINTS = 30, 14, 20_000
 
 
-def confusion(model: Network, X: Any, y: Any, *, ax: Axes | None = None) -> Drawing:
+def confusion(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Drawing:
     """Draw a classifier's confusion matrix. Of more than 30 classes, the 14 most confused.
 
     Returns
@@ -53,9 +54,9 @@ def confusion(model: Network, X: Any, y: Any, *, ax: Axes | None = None) -> Draw
 
 
 def predictions(
-    model: Network, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None
+    model: Model, X: Any, y: Any, *, target: int | str = 0, ax: Axes | None = None
 ) -> Drawing:
-    """Draw a regressor's predictions of target number ``target`` against the true values.
+    """Draw a regressor's predictions of one target, by name or position, against the true values.
 
     Returns
     -------
@@ -73,9 +74,9 @@ def predictions(
 
 
 def residuals(
-    model: Network, X: Any, y: Any, *, target: int = 0, ax: Axes | None = None
+    model: Model, X: Any, y: Any, *, target: int | str = 0, ax: Axes | None = None
 ) -> Drawing:
-    """Draw a regressor's errors in target number ``target`` against its predictions.
+    """Draw a regressor's errors in one target, by name or position, against its predictions.
 
     Returns
     -------
@@ -100,11 +101,15 @@ def _most_confused(table: Any) -> NDArray[np.intp]:
     return np.sort(list(dict.fromkeys(pairs.ravel().tolist()))[:_MOST_WITH_COUNTS])
 
 
-def _points(trial: Trial, target: int) -> tuple[str, Any, Any, NDArray[np.intp], str]:
+def _points(trial: Trial, target: int | str) -> tuple[str, Any, Any, NDArray[np.intp], str]:
     trial.require("regress", "AutoencoderRegressor", labelled=True)
     names, true, predicted = trial.targets
-    if target not in range(len(names)):
-        raise ValueError(f"target must be from 0 to {len(names) - 1}; got {target!r}.")
+    if target not in [*names, *range(len(names))]:
+        raise ValueError(
+            f"target must be from 0 to {len(names) - 1}, or among {list_names(names)}; "
+            f"got {target!r}."
+        )
+    target = names.index(target) if isinstance(target, str) else target
     size = min(len(true), _MOST_POINTS)
     kept = np.sort(np.random.default_rng(0).choice(len(true), size, replace=False))
     note = f" Shown: {count(size, 'row')}, chosen at random." * (size < len(true))

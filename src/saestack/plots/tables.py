@@ -1,5 +1,7 @@
 """The report's tables."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from saestack.plots.scores import as_text
 from saestack.plots.trial import Trial
 
 _MOST_UNITS, _ROWS_A_UNIT = 16_384, 6
+_DAY = 86_400
 _HOW_IT_RAN = ("checkpoint", "device", "n_jobs", "stack", "verbose", "warm_start")
 _ENDINGS = {
     "max_iter": "ran its course",
@@ -37,10 +40,9 @@ def classes(trial: Trial) -> Table:
     totals = np.bincount(true, minlength=len(names))
     hits = np.bincount(true[true == predicted], minlength=len(names))
     present = np.flatnonzero(totals)
-    pairs, counts = np.unique(
-        (true * len(names) + predicted)[true != predicted], False, False, True
-    )
-    usual = {pair // len(names): pair % len(names) for pair in pairs[np.argsort(counts)].tolist()}
+    wrong = true != predicted
+    mistakes = Counter(zip(true[wrong].tolist(), predicted[wrong].tolist(), strict=True))
+    usual = dict(pair for pair, _ in reversed(mistakes.most_common()))  # the commonest comes last
     rows = [
         [
             shorten(names[place], 60),
@@ -68,28 +70,53 @@ def targets(trial: Trial) -> Table:
 
 
 def unusual_rows(trial: Trial) -> Table:
-    index, names = farthest_rows(trial, 50), trial.features.names
+    index = farthest_rows(trial, 50)
     title, caption = "The most unusual rows", f"The threshold is {_number(-trial.model.offset_)}."
     rows: list[list[Any]] = [
-        [shorten(trial.row_name(row), 80), _number(trial.predictions[row])] for row in index
+        [shorten(trial.row_names[row], 80), _number(trial.predictions[row])] for row in index
     ]
     if trial.features.kind == "tiles":  # single pixels say nothing
         return Table(title, caption, ["Row", "Distance"], rows, (1,))
     values = trial.rows(index)
-    normal = trial.network.inverse_transform(trial.model.code_distance_.mean[None])[0]
+    blame = _blamer(trial)
     for row, value, share in zip(rows, values, trial.network.column_shares(values), strict=True):
         top = np.argsort(-share, kind="stable")[:3]
-        row.append(
-            [
-                f"{shorten(names[i], 40)}: {_number(value[i])} vs {_number(normal[i])}"
-                for i in top[share[top] >= share[top[0]] / 5]
-            ]
-        )
+        row.append([blame(i, value[i]) for i in top[share[top] >= share[top[0]] / 5]])
     caption += (
         " Each column is given as its value vs a normal one. An ordinary value is blamed when it "
         "doesn't fit the rest of the row."
     )
     return Table(title, caption, ["Row", "Distance", "Columns to blame"], rows, (1,), is_wide=True)
+
+
+def _blamer(trial: Trial) -> Callable[[int, float], str]:
+    """Return what words a feature's value beside a normal one, in the column's own terms."""
+    normal = trial.network.inverse_transform(trial.model.code_distance_.mean[None])[0]
+    columns = trial.model.columns_
+    is_indicator = columns.indicator_mask if columns else np.zeros(trial.n_columns, bool)
+    dates = columns.date_columns if columns else {}
+
+    def blame(feature: int, value: float) -> str:
+        name, usual = trial.features.names[feature], normal[feature]
+        if is_indicator[feature]:
+            share = f"{np.clip(usual, 0, 1):.0%} of normal rows"
+            return f"{shorten(name, 40)}: {'yes' if value else 'no'} vs yes in {share}"
+        if name in dates:
+            # A date with no time of day needs none beside it.
+            unit: Any = "s" if value % _DAY else "D"
+            pair = np.datetime_as_string(np.array([value, usual]).astype("datetime64[s]"), unit)
+            return f"{shorten(name, 40)}: " + " vs ".join(pair).replace("T", " ")
+        digits = _digits_to_tell(value, usual)
+        return f"{shorten(name, 40)}: {_number(value, digits)} vs {_number(usual, digits)}"
+
+    return blame
+
+
+def _digits_to_tell(a: float, b: float) -> int:
+    """Enough significant digits to show the first two of the difference."""
+    if a == b:
+        return 4
+    return int(np.clip(np.ceil(np.log10(max(abs(a), abs(b)) / abs(a - b))) + 2, 4, 12))
 
 
 def strongest(trial: Trial) -> Table:
@@ -108,7 +135,7 @@ def strongest(trial: Trial) -> Table:
         caption += " Units in ordinary use come first, and the busiest and rarest last."
     if len(order) < n_units:
         caption += f" Shown: {len(order):,} of {count(n_units, 'unit')}."
-    names = {row: shorten(trial.row_name(row), 120) for row in np.unique(best[best >= 0])}
+    names = {row: shorten(trial.row_names[row], 120) for row in np.unique(best[best >= 0])}
     rows = [
         [
             str(units[place]),
@@ -169,5 +196,6 @@ def _setting(value: Any) -> str:
     return shorten(getattr(value, "method", getattr(value, "__name__", value)), 80)
 
 
-def _number(value: float) -> str:
-    return format(value, ",.0f" if 999 <= abs(value) < 1e12 else ".4g").replace("-", "−")
+def _number(value: float, digits: int = 4) -> str:
+    is_whole = 10 ** (digits - 1) <= abs(value) < 1e12  # ".4g" would give 12,345 an exponent
+    return format(value, ",.0f" if is_whole else f",.{digits}g").replace("-", "−")

@@ -5,12 +5,20 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from saestack.estimators.base import Network
-from saestack.plots.drawing import COLOURS, GREY, INK, Drawing, axes_or_new, count, legend
-from saestack.plots.features import check_model
+from saestack.plots.drawing import (
+    COLOURS,
+    GREY,
+    INK,
+    Drawing,
+    axes_or_new,
+    count,
+    legend,
+    log_scale,
+)
+from saestack.plots.features import Model, estimator_of
 
 
-def loss(model: Network, *, ax: Axes | None = None) -> Drawing:
+def loss(model: Model, *, ax: Axes | None = None) -> Drawing:
     """Draw each term of J after each iteration, with the stages of training side by side.
 
     Returns
@@ -18,7 +26,7 @@ def loss(model: Network, *, ax: Axes | None = None) -> Drawing:
     Drawing
         ``values`` are J at the end of each stage, and ``index`` the stages' names.
     """
-    check_model(model)
+    model = estimator_of(model)
     stages = [stage for stage in model.stages_ if stage.n_iter]
     if not stages:
         raise ValueError("This model has no record of training: it was built from given weights.")
@@ -39,7 +47,7 @@ def loss(model: Network, *, ax: Axes | None = None) -> Drawing:
     if lines:
         if ax.dataLim.ymax > 10 * min(usual):
             # Early on, a penalty may be all but zero, which would squash everything else.
-            ax.set_yscale("log")
+            log_scale(ax)
             ax.set_ylim(bottom=max(ax.get_ylim()[0], min(usual) / 10))
         legend(ax, list(lines.values()), [term.replace("_", " ") for term in lines])
     labels = [f"{stage.name}\n{count(stage.n_iter, 'iteration')}" for stage in stages]
@@ -54,7 +62,7 @@ def loss(model: Network, *, ax: Axes | None = None) -> Drawing:
     return Drawing(ax, caption, np.array(final), np.array([stage.name for stage in stages]))
 
 
-def activations(model: Network, *, ax: Axes | None = None) -> Drawing:
+def activations(model: Model, *, ax: Axes | None = None) -> Drawing:
     """Draw each unit's mean activation ρ̂ on the training rows, against the target ρ.
 
     Returns
@@ -62,7 +70,7 @@ def activations(model: Network, *, ax: Axes | None = None) -> Drawing:
     Drawing
         ``values`` are ρ̂ for the units of every layer in turn, and ``index`` each one's layer.
     """
-    check_model(model)
+    model = estimator_of(model)
     if not model.diagnostics_:
         raise ValueError("This model has no record of training: it was built from given weights.")
     ax, is_top_k = axes_or_new(ax), model.activations_[0] == "topk"
@@ -81,7 +89,8 @@ def activations(model: Network, *, ax: Axes | None = None) -> Drawing:
     ax.set(xlim=(0, 1), xlabel="units, from the quietest to the busiest")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     if is_top_k:
-        ax.set_yscale("log", nonpositive="mask")
+        if values.any():
+            log_scale(ax)
         ax.set_ylabel("share of rows that use the unit")
         caption = "How often each unit is among a row's k active ones."
     else:

@@ -14,43 +14,47 @@ from saestack.data.scaling import Floats
 from saestack.data.sources import SparseMatrix
 from saestack.estimators import inputs
 from saestack.estimators.base import Network
-from saestack.plots.features import Features, Kind, check_model
+from saestack.plots.features import Features, Kind, Model, earlier_steps, estimator_of
+from saestack.plots.row_names import RowNames, own_row_names
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**22
 _BLOCK_ROWS, _BLOCK_CELLS = 16_384, 2**23
 
 
 class Trial:
-    """`model` is the user's. `network` is the same model for rows of `matrix`, already encoded."""
+    """`model` is the user's estimator. `network` is the same for `matrix`, already encoded."""
 
     def __init__(
         self,
-        model: Network,
+        model: Model,
         X: Any,
         y: Any = None,
         image_shape: Sequence[int] | None = None,
         row_names: Any = None,
         kind: Kind = "auto",
     ) -> None:
-        check_model(model)
-        self.model: Any = model
-        self.network, self.matrix = for_encoded_rows(model), model._matrix(X)
+        self.given, self._image_shape, self._kind = model, image_shape, kind
+        self.model: Any = estimator_of(model)
+        self.network, steps = for_encoded_rows(self.model), earlier_steps(model)
+        self.matrix = self.model._matrix(X if steps is None else steps.transform(X))
         self.n_rows, self.n_columns = self.matrix.shape
         if not self.n_rows:
             raise ValueError("X has no rows, so there is nothing to show.")
-        self._image_shape, self._kind, self._y_names = image_shape, kind, _column_names(y)
-        self.y = self._one_a_row("y", y)
-        if row_names is None:
-            row_names = _own_row_names(model, inputs.as_frame(X))
-        self.row_names = self._one_a_row("row_names", row_names)
-        self.has_named_rows = (
-            row_names is not None and pd.api.types.infer_dtype(self.row_names, False) != "integer"
-        )
+        self.y, self._y_names = self._one_a_row(y), _column_names(y)
+        frame = inputs.as_frame(X)
+        if row_names is None and frame is not None and len(frame) == self.n_rows:
+            row_names = own_row_names(self.model, frame)
+        self.row_names = RowNames(row_names, self.n_rows)
 
     @classmethod
-    def of(cls, model: Network, X: Any, y: Any = None, **options: Any) -> "Trial":
+    def of(cls, model: Model, X: Any, y: Any = None, **options: Any) -> "Trial":
         """The report passes its one trial as X to every plot function."""
         return X if isinstance(X, Trial) else cls(model, X, y, **options)
+
+    def before_fine_tuning(self) -> "Trial":
+        earlier = Trial(self.network.before_fine_tuning(), self.as_input, self.y)
+        earlier._y_names = self._y_names
+        return earlier
 
     @cached_property
     def task(self) -> str:
@@ -79,7 +83,7 @@ class Trial:
 
     @cached_property
     def features(self) -> Features:
-        return Features.of(self.model, self._image_shape, self._kind, self.sample)
+        return Features.of(self.given, self._image_shape, self._kind, self.sample)
 
     @property
     def as_input(self) -> Any:
@@ -102,18 +106,6 @@ class Trial:
         """Rows as tiles from 0 to 1, on the scale of the data."""
         low, high = self.sample.min(), self.sample.max()
         return self.features.tiles((rows - low) / ((high - low) or 1))
-
-    @cached_property
-    def row_numbers(self) -> NDArray[Any]:
-        """`row_names` if they are whole numbers, or else each row's position."""
-        if self.row_names is None or self.has_named_rows:
-            return np.arange(self.n_rows)
-        return self.row_names.astype(np.int64)
-
-    def row_name(self, row: int) -> str:
-        if self.row_names is not None and self.has_named_rows:
-            return str(self.row_names[row])
-        return f"row {self.row_numbers[row]}"
 
     @cached_property
     def predictions(self) -> NDArray[Any]:
@@ -186,13 +178,13 @@ class Trial:
             )
         return np.asarray(self.labels == (-1 if -1 in values else 1))
 
-    def _one_a_row(self, name: str, values: Any) -> NDArray[Any] | None:
-        if values is None:
+    def _one_a_row(self, y: Any) -> NDArray[Any] | None:
+        if y is None:
             return None
-        is_array = hasattr(values, "__array__")  # a list of long texts would become a vast array
-        array = np.asarray(values, dtype=None if is_array else object)
+        is_array = hasattr(y, "__array__")  # NumPy would turn a list's gaps and numbers into text
+        array = np.asarray(y, dtype=None if is_array else object)
         if array.shape[:1] != (self.n_rows,):
-            raise ValueError(f"X has {self.n_rows:,} rows, but {name} has shape {array.shape}.")
+            raise ValueError(f"X has {self.n_rows:,} rows, but y has shape {array.shape}.")
         return array
 
 
@@ -212,13 +204,3 @@ def _spelling(label: Any) -> str:
 def _column_names(y: Any) -> list[str]:
     names: list[Any] = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
     return names if all(isinstance(name, str) and name for name in names) else []
-
-
-def _own_row_names(model: Network, frame: Any) -> Any:
-    """A table's first ID column, or else its index."""
-    if frame is None:
-        return None
-    for name in model.columns_.id_columns if model.columns_ else []:
-        if name in frame.columns:
-            return frame[name].astype(str)
-    return frame.index if frame.index.dtype.kind in "iu" else frame.index.astype(object)

@@ -1,13 +1,15 @@
 """The report's opening: how good the model is, against what, and on which rows."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.stats import binomtest
 
 from saestack.estimators.evaluation import Evaluation
-from saestack.plots.drawing import count
+from saestack.plots.drawing import count, shorten
 from saestack.plots.scores import as_text
 from saestack.plots.trial import Trial
 
+_RUN = 6
 METRIC_NAMES = {
     "accuracy": "Accuracy",
     "r2": "R²",
@@ -32,8 +34,11 @@ def headline(trial: Trial, lead: Evaluation | None, rows: str) -> str:
         return _CLAIMS[lead.metric].format(score, which_rows(lead.n_rows, lead.rows)) + "."
     if trial.task == "outliers":
         return f"The model flags {trial.is_flagged.sum():,} of {which_rows(trial.n_rows, rows)}."
-    lack = "are too few" if trial.task == "features" or trial.is_labelled.any() else "lack labels"
-    return f"There is no score: these rows {lack}."
+    if trial.task != "features" and not trial.is_labelled.any():
+        return "There is no score: these rows lack labels."
+    if trial.n_rows == 1:
+        return "There is no score: one row is too few."
+    return f"There is no score: the {'targets' if trial.task == 'regress' else 'rows'} don't vary."
 
 
 def explanation(trial: Trial, held_out: Evaluation | None, here: Evaluation | None) -> list[str]:
@@ -43,7 +48,7 @@ def explanation(trial: Trial, held_out: Evaluation | None, here: Evaluation | No
         parts = [_SCALES.get(lead.metric), _comparison(lead), _fine_tuning(lead), _margin(lead)]
         paragraphs.append(" ".join(part for part in parts if part))
     if trial.task == "outliers":
-        paragraphs.append(_alarms(trial))
+        paragraphs.append(_alarms(trial) + _onset(trial))
     if is_repeat(held_out, here):
         paragraphs.append("These rows were kept out of training, and the pictures show them too.")
     elif held_out is not None:
@@ -91,7 +96,7 @@ def _comparison(found: Evaluation) -> str | None:
     text = (
         f"The model {relation} the baseline, {found.baseline_name}, at {theirs} on the same rows."
     )
-    if found.metric == "variance_explained" and gain < 0:
+    if found.metric == "variance_explained" and -found.score < gain < 0:
         text += " That is usual: sparse codes give up some variance for features that stand alone."
     return text
 
@@ -107,6 +112,21 @@ def _fine_tuning(found: Evaluation) -> str | None:
     if found.before_fine_tuning is None:
         return None
     return f"Before fine-tuning it scored {as_text(found.metric, found.before_fine_tuning)}."
+
+
+def _onset(trial: Trial) -> str:
+    """In a log, one alarm may be chance, and a run of them is when something happened."""
+    is_log = getattr(trial.model, "validation_split_", "") in ("runs", "last")
+    if trial.n_rows < _RUN or not (is_log or trial.row_names.times(np.arange(_RUN)) is not None):
+        return ""
+    starts = np.flatnonzero(sliding_window_view(trial.is_flagged, _RUN).all(axis=1))
+    if not len(starts):
+        return f" It never flags {_RUN} rows running."
+    first = shorten(trial.row_names[starts[0]], 40)
+    return (
+        f" The first run of {_RUN} alarms begins at {first}, and from there on it flags "
+        f"{trial.is_flagged[starts[0] :].mean():.0%} of the rows."
+    )
 
 
 def _alarms(trial: Trial) -> str:
