@@ -1,11 +1,15 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from scipy import sparse
+from scipy.io import loadmat
 from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline
 
@@ -138,6 +142,8 @@ def test_evaluate_counts_unknown_labels_as_wrong(plant, classifier, run):
         ("predict m.safetensors plant.csv -o out.doc", "end the name in"),
         ("predict m.safetensors plant.csv -o out.npy", "only numbers"),
         ("encode m.safetensors plant.csv --layer 2", "from 0 to 1"),
+        ("encode m.safetensors plant.csv -o codes.npz", "These are dense"),
+        ("predict m.safetensors plant.csv --blame", "--task outliers"),
         ("reconstruct m.safetensors plant.csv", "no decoders"),
         ("evaluate m.safetensors few.csv", "no column 'state'"),
         ("evaluate m.safetensors plant.csv --target site", "none of the model's classes"),
@@ -172,14 +178,74 @@ def test_export_prints_the_lines_that_run_the_weights(classifier, run):
     assert any(np.array_equal(each, classifier.coefs_[1]) for each in np.load("w.npz").values())
 
 
-def test_top_k_codes_and_saelens_export(run):
-    X = np.random.default_rng(0).normal(size=(300, 8)).astype(np.float32)
-    np.save("rows.npy", X)
+def test_top_k_codes_in_each_form(plant, run, refuse, monkeypatch):
+    plant.drop(columns=["site", "state"]).assign(batch=np.arange(200)).to_csv("b.csv", index=False)
+    run("fit b.csv --drop batch --top-k 3 --layers 16 --holdout 0 -o m.safetensors")
+    expected = load("m.safetensors").transform(plant).toarray()
+    monkeypatch.setattr(matching, "_CHUNK_CELLS", 400)
+    same = partial(np.testing.assert_allclose, atol=1e-5)
+    same(run("encode m.safetensors b.csv").table.iloc[:, 1:], expected)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sparse.csr_array, "toarray", None)  # so that no chunk can be made dense
+        active = run("encode m.safetensors b.csv --active").table
+        run("encode m.safetensors b.csv -o codes.npz")
+        run("encode m.safetensors b.csv --keep batch -o codes.mat")
+    units, values = active.filter(like="unit_").to_numpy(), active.filter(like="value_").to_numpy()
+    same(values, -np.sort(-expected)[:, :3])
+    same(values, np.take_along_axis(expected, units, axis=1) * (units >= 0))
+    same(sparse.load_npz("codes.npz").toarray(), expected)
+    same(read_table("codes.npz").frame, expected)
+    saved = loadmat("codes.mat", simplify_cells=True)
+    same(saved["data"].toarray(), np.column_stack([np.arange(200), expected]))
+    assert [*saved["columns"][:2], saved["text"][1]] == ["batch", "code_0", "s001"]
+    assert "only the codes" in refuse("encode m.safetensors b.csv --keep batch -o codes.npz")
+
+
+def test_saelens_export(run, refuse):
+    np.save("rows.npy", np.random.default_rng(0).normal(size=(100, 8)).astype(np.float32))
     assert "PCA with 2" in run("fit rows.npy --top-k 2 --layers 16 -o m.safetensors").out
-    codes = run("encode m.safetensors rows.npy").table
-    np.testing.assert_allclose(codes, load("m.safetensors").transform(X).toarray(), atol=1e-5)
+    assert "--format saelens" in refuse("export m.safetensors -o atoms")
     run("export m.safetensors -o atoms --format saelens")
     assert json.loads(Path("atoms/cfg.json").read_text())["k"] == 2
+
+
+@pytest.mark.parametrize("window", [1, 2])
+def test_an_outlier_is_blamed_on_its_column(window, plant, run):
+    run(f"fit plant.csv --task outliers --drop output --window {window} {QUICK}")
+    plant.loc[7, "speed"] = 40
+    plant.to_csv("new.csv", index=False)
+    table = run("predict m.safetensors new.csv --blame").table
+    assert list(table) == ["sample", "blame", "blame_share", "outlier"]
+    assert table.loc[7, ["blame", "outlier"]].tolist() == ["speed", 1]
+
+
+def test_values_in_other_units_are_pointed_out(plant, classifier, run):
+    assert run("predict m.safetensors plant.csv").err == ""
+    plant.assign(heat=plant["heat"] + 273).to_csv("new.csv", index=False)
+    for command in ["predict", "evaluate"]:
+        assert "values of 'heat' are far" in run(f"{command} m.safetensors new.csv").err
+
+
+def test_pictures_come_in_and_go_out_at_the_levels_of_training(run, refuse):
+    stack = (
+        np.random.default_rng(0).integers(0, 256, (30, 1, 1), np.uint8).repeat(4, 1).repeat(4, 2)
+    )
+    np.save("stack.npy", stack / 255)
+    Path("scans/a").mkdir(parents=True)
+    Image.fromarray(stack[0]).save("scans/a/first.png")
+    run("fit stack.npy --holdout 0 -o m.safetensors")
+    expected = load("m.safetensors").reconstruct(stack[:1].reshape(1, -1) / 255)
+    table = run("reconstruct m.safetensors scans").table
+    np.testing.assert_allclose(table.iloc[:, 1:], expected, atol=1e-5)
+    run("reconstruct m.safetensors scans --pictures clean")
+    found = np.asarray(Image.open("clean/a/first.png"))
+    np.testing.assert_allclose(found.ravel(), 255 * expected[0], atol=0.51)
+    assert "a new folder" in refuse("reconstruct m.safetensors scans --pictures scans")
+    table.assign(image_id="../beside").to_csv("odd.csv", index=False)
+    before = set(Path().iterdir())
+    assert "no file's name" in refuse("reconstruct m.safetensors odd.csv --pictures more")
+    assert set(Path().iterdir()) == before
 
 
 def test_a_usage_error_is_one_line(refuse):

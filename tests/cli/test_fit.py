@@ -141,6 +141,44 @@ def test_the_last_rows_are_held_out_with_a_gap_for_windows(plant, run, fits):
     assert [rows.tolist() for rows in fits] == [list(range(156)), list(range(200))]
 
 
+def test_a_log_is_held_out_from_its_end_unless_that_lacks_classes(plant, run):
+    log = plant.assign(
+        time=pd.date_range("2024-03-13", periods=200, freq="h").strftime("%d/%m/%Y %H:%M")
+    )
+    log.to_csv("plant.csv", index=False)
+    assert "from the end" in run(f"{CLASSIFY} --report r.html").out
+    assert "at random" in run(f"{CLASSIFY} --split random").out
+    log.assign(state=np.sort(log["state"])).to_csv("plant.csv", index=False)
+    result = run(CLASSIFY)
+    assert "at random" in result.out
+    assert "flatter" in result.err
+
+
+def test_a_drifting_target_and_a_transposed_table_are_pointed_out(plant, run):
+    quick = "--layers 2 --max-iter 2 -o m.safetensors"
+    plant.assign(output=np.sin(np.arange(200) / 9)).to_csv("slow.csv", index=False)
+    assert "flatter" in run(f"fit slow.csv --target output --no-fine-tune {quick}").err
+    sensors = np.random.default_rng(0).normal(size=(40, 8)) + 300 * np.arange(8)
+    np.savetxt("turned.dat", sensors.T)
+    assert "add --transpose" in run(f"fit turned.dat {quick}").err
+    assert run(f"fit turned.dat --transpose {quick}").err == ""
+
+
+def test_prices_are_numbers_as_features_and_as_targets(plant, run):
+    typed = plant.assign(output=plant["output"].map("${:,.2f}".format))
+    typed.assign(flow=plant["flow"].map("{} l/s".format)).to_csv("typed.csv", index=False)
+    found = []
+    for name in ["plant.csv", "typed.csv"]:
+        run(f"fit {name} -t output --layers 4 --max-iter 5 --no-fine-tune -o m.safetensors")
+        found.append(run(f"evaluate m.safetensors {name}").out)
+    assert found[0] == found[1]
+
+
+def test_the_readers_advice_names_the_option(refuse):
+    Path("years.csv").write_text("name,2020\na,1500\nb,2600\n")
+    assert "with --header or --no-header." in refuse("fit years.csv -o m.safetensors")
+
+
 def test_groups_are_held_out_whole_and_are_no_feature(plant, run, fits):
     plant["patient"] = plant.index % 10
     plant["state"] = plant["state"].mask(plant.index % 3 == 0)

@@ -98,9 +98,46 @@ def test_a_stray_cell_is_named(table, word):
             call(bad)
 
 
-def test_numbers_with_units_are_not_dropped_as_ids(table):
+@pytest.mark.parametrize(
+    ("typed", "step"),
+    [
+        ("${:,.2f}".format, 40.25),
+        ("${:,.0f}".format, 1000),
+        (lambda value: f"-£{-value:,.1f}", -40.5),
+        ("{:.1f} kg".format, 0.5),
+        ("{:.3f}kg".format, 1.125),
+        ("{:,.0f} km/h".format, 50),
+        ("{:.1f} °C".format, -0.5),
+        ("{:.0f} m²".format, 3),
+        (lambda value: f"{value:,.2f} €".translate({44: ".", 46: ","}), 40.25),
+        (lambda value: f"{value:,.0f} €".replace(",", "."), 50),
+        ("{:.0%}".format, 0.01),
+    ],
+)
+def test_numbers_are_read_without_their_unit(typed, step):
+    values = step * np.arange(1, N + 1)
+    frame = pd.DataFrame({"x": [*map(typed, values), None]})
+    encoder = ColumnEncoder.learn(frame)
+    expected = [*values, np.median(values)]
+    np.testing.assert_allclose(encoder.encode(frame).ravel(), expected)
+    np.testing.assert_allclose(encoder.encode(frame[-2:-1]).ravel(), values[-1])
+    np.testing.assert_allclose(encoder.encode(pd.DataFrame({"x": values})).ravel(), values)
+
+
+def test_another_unit_is_refused_and_never_dropped_as_an_id():
+    kilos = pd.DataFrame({"mass": [f"{i}.5 kg" for i in range(N)]})
+    with pytest.raises(ValueError, match=r"'mass' has '3 lb'.*such as '1\.5 kg'"):
+        ColumnEncoder.learn(kilos).encode(pd.DataFrame({"mass": ["3 lb"]}))
     with pytest.raises(ValueError, match=r"'mass' has '0\.5 kg'"):
-        ColumnEncoder.learn(table.assign(mass=[f"{i}.5 kg" for i in range(N)]))
+        ColumnEncoder.learn(pd.concat([kilos, kilos.replace("kg", "g", regex=True)]))
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        ColumnEncoder.learn(pd.DataFrame({"mass": [f"{i + 1},250 kg" for i in range(N)]}))
+
+
+def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
+    wells = [f"{i // 2}{'ab'[i % 2]}" for i in range(N)]
+    encoder = ColumnEncoder.learn(pd.DataFrame({"well": wells, "dose": ["5 mg", "9 mg"] * 30}))
+    assert encoder.feature_names == ["dose=5 mg", "dose=9 mg"]
 
 
 @pytest.mark.parametrize(

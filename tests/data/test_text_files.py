@@ -74,6 +74,13 @@ def test_files_as_people_save_them(saved, name):
         ("#,x\n4,2\n5,3\n", ["#", "x"], [4, 2]),
         ("s,400,410,420\na,5,1,3\nb,2,9,4\n", ["s", "400", "410", "420"], ["a", 5, 1, 3]),
         ("400,407,420,oil\n5,1,3,2\n2,9,4,1\n", ["400", "407", "420", "oil"], [5, 1, 3, 2]),
+        ("name,2020\na,5.5\nb,4\n", ["name", "2020"], ["a", 5.5]),
+        (
+            "land,2020,2010\na,50000,9000\nb,7000,8000\n",
+            ["land", "2020", "2010"],
+            ["a", 50000, 9000],
+        ),
+        ("a,2020\nb,1987\nc,2003\n", ["0", "1"], ["a", 2020]),
         ("x,x,\n1,2,3\n", ["x", "x.1", "Unnamed: 2"], [1, 2, 3]),
         ("a,b\nred,None\nblue,-\n", ["a", "b"], ["red", "None"]),
         ("the flow\n1.5\n2.5\n", ["the flow"], [1.5]),
@@ -102,6 +109,8 @@ def test_headers(saved, text, names, first_row):
         ("flow\n1,5\n2,25\n", "columns or decimals"),
         ("1.5,oops,3\n2.5,4,1\n0.5,6,2\n", "names or data"),
         ("0,1,2\n7,4,5\n6,9,8\n", "names or data"),
+        ("name,2020\na,1500\nb,2600\n", "names or data"),
+        ("name,450\n" + "a,0.25\n" * 10, "names or data"),
     ],
 )
 def test_doubt_and_damage_are_named(saved, text, cause):
@@ -132,6 +141,20 @@ def test_what_comes_after_the_sample(saved):
     path = saved(text.encode("cp1252"))
     for frame in [read_table(path).frame, in_chunks(path, 100_000)]:
         assert frame.iloc[-1].fillna(0).tolist() == ["007", 0, "Orléans"]
+
+
+def test_a_wide_table_keeps_its_text_and_gaps(saved):
+    frame = pd.DataFrame(np.random.default_rng(0).random((4, 300)).round(2)).add_prefix("x")
+    frame = frame.assign(id=["007", "008", "NA", "010"], kind=["a", "", " b ", "a"])
+    frame.iloc[1, 5] = np.nan
+    path = saved(frame.to_csv(index=False))
+    frame = frame.assign(id=["007", "008", None, "010"], kind=["a", None, "b", "a"])
+    for found in [read_table(path).frame, in_chunks(path, 700)]:
+        assert_frame_equal(
+            found.fillna({"id": "", "kind": ""}),
+            frame.fillna({"id": "", "kind": ""}),
+            check_dtype=False,
+        )
 
 
 def test_genes_by_samples(saved):

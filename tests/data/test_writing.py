@@ -71,6 +71,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, name, frame, cause):
 @pytest.mark.parametrize("ids", [None, ["a,b", "=1", None], ["two\nlines", "b", "c"]])
 def test_wide_codes_come_back_exactly(ids, tmp_path):
     codes = np.random.default_rng(0).lognormal(0, 9, (3, 12)).astype(np.float32)
+    codes[0], codes[1, 1:-1] = 0, 0
     frame = pd.DataFrame(codes).add_prefix("code_")
     if ids:
         frame.insert(0, "id", ids)

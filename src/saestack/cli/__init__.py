@@ -12,6 +12,15 @@ from saestack.cli.commands import saestack
 from saestack.cli.messages import warn
 
 _INTERRUPTED = 130
+# The readers' advice, which names no option since Python's users get it too.
+_OPTION_FOR = {
+    "Say whether there is a header": "--header or --no-header",
+    "Set the decimal mark": "--decimal",
+    "et the delimiter": "--delimiter",
+    "Set the encoding": "--encoding",
+    "Set the layout": "--layout",
+    "Name the sheet to read": "--sheet",
+}
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -39,5 +48,7 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
+    for advice, option in _OPTION_FOR.items():
+        message = message.replace(advice, f"{advice}, with {option}")
     click.echo(f"Error: {' '.join(message.split())}", err=True)
     return status

@@ -75,7 +75,7 @@ _scheduler = click.option(
 @click.option(
     "--split",
     type=click.Choice(["random", "last"]),
-    help="Which rows to hold out.  [default: random, or last with --window]",
+    help="Which rows to hold out.  [default: last with --window or timestamps, else random]",
 )
 @click.option("--group", metavar="COLUMN", help="Hold out whole groups, such as patients or runs.")
 @click.option("--report", type=PATH, metavar="FILE", help="Also write an HTML report.")
@@ -107,7 +107,7 @@ def fit(**given: Any) -> None:
     """
     from saestack.cli import fitting
 
-    fitting.fit(fitting.Request(**given))
+    fitting.fit(**given)
 
 
 @saestack.command()
@@ -121,6 +121,7 @@ def fit(**given: Any) -> None:
     is_flag=True,
     help="Add each class's probability, or each row's outlier score.",
 )
+@click.option("--blame", is_flag=True, help="For outliers: add the column most to blame.")
 @_keep
 @_scheduler
 @options.reading
@@ -150,16 +151,22 @@ def predict(**given: Any) -> None:
     metavar="N",
     help="The hidden layer, counted from 0 as in Python.  [default: -1, the deepest]",
 )
+@click.option(
+    "--active", is_flag=True, help="For top-k: write each row's k units and their values alone."
+)
 @_keep
 @_scheduler
 @options.reading
 def encode(**given: Any) -> None:
     """Write each row's codes: the features that were learnt.
 
+    Top-k codes stay sparse in a .npz file, which is SciPy's, and in a .mat file.
+
     \b
     Examples:
       saestack encode model.safetensors data.csv -o codes.csv
       saestack encode model.safetensors data.csv --layer 0 -o first_layer.npy
+      saestack encode atoms.safetensors embeddings.npy -o codes.npz
     """
     from saestack.cli import applying
 
@@ -170,6 +177,7 @@ def encode(**given: Any) -> None:
 @_model
 @_data
 @_table_output
+@click.option("--pictures", type=PATH, metavar="DIR", help="Write images as PNGs, in a new folder.")
 @_keep
 @_scheduler
 @options.reading
@@ -177,8 +185,9 @@ def reconstruct(**given: Any) -> None:
     """Encode and decode each row, in the data's own units.
 
     \b
-    Example:
+    Examples:
       saestack reconstruct model.safetensors noisy.csv -o clean.csv
+      saestack reconstruct model.safetensors scans/ --pictures clean/
     """
     from saestack.cli import applying
 

@@ -9,14 +9,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.cli import tasks
-from saestack.cli.giveaway import find_giveaway
 from saestack.cli.loading import describe, pick, pick_whole, read_whole
 from saestack.cli.matching import Matcher
 from saestack.cli.messages import count, note, say, warn
 from saestack.cli.request import Request
+from saestack.cli.suspicions import find_giveaway, looks_transposed
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.folders import ID_COLUMN
 from saestack.data.files.table import Table
+
+_WITHOUT_TARGETS = {
+    None: "learn features, since there is no target",
+    "features": "learn features",
+    "outliers": "find outliers, taking these rows as normal",
+}
 
 
 @dataclass
@@ -35,6 +41,14 @@ class Dataset:
     """The rows of --unlabeled."""
     about: dict[str, Any]
     """The fitted attributes that tell later commands about this file."""
+
+    @property
+    def is_scorable(self) -> NDArray[np.bool_]:
+        return np.ones(self.table.n_rows, bool) if self.y is None else self.is_labelled
+
+    @property
+    def is_outlier(self) -> NDArray[np.bool_]:
+        return self.is_labelled & (self.task == "outliers" and self.y == 1)
 
 
 def load_dataset(request: Request) -> Dataset:
@@ -64,6 +78,9 @@ def load_dataset(request: Request) -> Dataset:
     about: dict[str, Any] = {"reading_": reading}
     if shape := _image_shape(request, table, columns):
         about["image_shape_"] = shape
+        reading["levels"] = None if ID_COLUMN in frame else _levels(columns.encode(frame[:1000]))
+    elif targets is None and looks_transposed(columns, frame):
+        warn("Each row keeps to a level of its own. If columns are the samples, add --transpose.")
     groups = pd.factorize(table.whole([group])[group], use_na_sentinel=False)[0] if group else None
     data = Dataset(
         "features", table, columns, np.zeros(table.n_rows, bool), None, groups, None, about
@@ -86,14 +103,21 @@ def _image_shape(request: Request, table: Table, columns: ColumnEncoder) -> tupl
     return tuple(shape) if shape and np.prod(shape) == n_features and request.window == 1 else None
 
 
+def _levels(pixels: NDArray[Any]) -> tuple[float, float]:
+    """The numbers that stand for black and white, so that later pictures can be given the same."""
+    low, high = float(pixels.min()), float(pixels.max())
+    if low < 0:
+        return low, max(high, 0)
+    return 0, 1 if high < 2 else 255 if high < 512 else max(high, 65535)
+
+
 def _set_task(data: Dataset, request: Request, targets: pd.DataFrame | None) -> None:
     task, why = request.task or ("features" if "k" in request.settings else None), ""
     if targets is None and task in ("classify", "regress"):
         raise ValueError(f"--task {task} needs a target. Add --target COLUMN or --labels FILE.")
     if targets is None or task == "features":
         data.task = task or "features"
-        doing = "find outliers, taking these rows as normal" if task == "outliers" else None
-        say("Task", doing or "learn features" + ", since there is no target" * (task is None))
+        say("Task", _WITHOUT_TARGETS[task])
         return
     data.is_labelled = tasks.has_target(targets, request.targets.get("unlabeled_label"))
     known, names = targets[data.is_labelled], list_names(targets.columns.tolist())
@@ -121,18 +145,12 @@ def _set_task(data: Dataset, request: Request, targets: pd.DataFrame | None) -> 
         doing = f"classify {names} into {n_classes:,} classes"
     else:
         doing = f"regress {names}"
-    other = "regress" if task == "classify" else "classify"
-    hint = f" (or use --task {other})" * ("whole" in why)
-    say("Task", doing + f", since {why}{hint}" * bool(why))
-    if len(known) < len(targets):
-        say(
-            "Labels", f"{len(known):,} rows have a target; {len(targets) - len(known):,} unlabelled"
-        )
+    say("Task", f"{doing}, since {why}" if why else doing)
+    if n_unlabelled := len(targets) - len(known):
+        say("Labels", f"{len(known):,} rows have a target; {n_unlabelled:,} unlabelled")
     frame = data.table.frame
     rows = np.flatnonzero(data.is_labelled[frame.index])
-    if len(rows) and (
-        warning := find_giveaway(data.columns, frame, rows, data.y[frame.index[rows]])
-    ):
+    if warning := find_giveaway(data.columns, frame, rows, data.y[frame.index[rows]]):
         warn(warning)
 
 

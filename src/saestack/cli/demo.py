@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from saestack.cli.messages import say, shows_progress
-from saestack.cli.options import PATH
+from saestack.cli.messages import say, say_model, shows_progress
+from saestack.cli.options import PATH, spell
 
 if TYPE_CHECKING:
     from saestack import AutoencoderClassifier, SparseAutoencoder
@@ -161,9 +161,7 @@ def _outputs(folder: Path | None, *names: str, inputs: Any = ()) -> list[Path]:
 def _trained(model: Any, X: Any, y: Any = None) -> Any:
     began = time.perf_counter()
     model.set_params(verbose=shows_progress()).fit(X, y).set_params(verbose=False)
-    sizes = [X.shape[1], *model.hidden_layer_sizes_, len(model.intercepts_[-1])]
-    seconds = time.perf_counter() - began
-    say("Model", f"{type(model).__name__} {'-'.join(map(str, sizes))}, trained in {seconds:.1f} s")
+    say_model(model, time.perf_counter() - began)
     return model
 
 
@@ -182,5 +180,6 @@ def _classify(model: Any, digits: Any, side: int, rows: str, picture: Path, page
     model.image_shape_ = (side, side)
     plots.save_filters(model.before_fine_tuning(), picture)
     say("Filters", str(picture))
-    plots.write_report(model, X_test, y_test, path=page, title="Handwritten digits", rows=rows)
+    title = "Handwritten digits"
+    plots.write_report(model, X_test, y_test, path=page, title=title, rows=rows, spell=spell)
     say("Report", str(page))

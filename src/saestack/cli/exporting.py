@@ -23,6 +23,8 @@ def export(model: Path, output: Path, form: str | None, encoded: bool, dtype: st
         say("Saved", str(output))
         return
     check_writable(output, inputs=[model])
+    if not suffix and hasattr(fitted, "k_"):
+        raise ValueError("Add --format saelens, or end the name in .onnx, .pt2, .npz or .mat.")
     try:
         saestack.export.export(fitted, output, encoded=encoded, **{"dtype": dtype} if dtype else {})
     except ValueError as error:

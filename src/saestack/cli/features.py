@@ -40,6 +40,11 @@ def in_memory(table: Table, rows: NDArray[np.intp]) -> tuple[pd.DataFrame, NDArr
     return table.stream.rows(rows), np.arange(len(rows))
 
 
+def columns_of(model: Any) -> ColumnEncoder:
+    """The model's encoding. One that was fitted to an array takes numbered columns."""
+    return model.columns_ or ColumnEncoder.for_numbers(list(map(str, range(model.n_features_in_))))
+
+
 def attach(model: Any, columns: ColumnEncoder) -> None:
     """Make a model that was fitted to these columns' features take the table itself."""
     for part in (model, *getattr(model, "layers_", ())[:1]):
@@ -47,13 +52,12 @@ def attach(model: Any, columns: ColumnEncoder) -> None:
         part.feature_names_in_ = np.asarray(columns.input_names, dtype=object)
 
 
-def without_windows(
-    model: Any, frame: pd.DataFrame, rows: NDArray[np.intp]
-) -> tuple[Any, pd.DataFrame]:
-    """Return a model and a table of the chosen rows, in which no row depends on another."""
+def model_input(model: Any, frame: pd.DataFrame, rows: NDArray[np.intp]) -> tuple[Any, Any]:
+    """Return a model and its input for the chosen rows, in which no row depends on another."""
     columns = model.columns_
     if not isinstance(columns, WindowEncoder):
-        return model, frame if len(rows) == len(frame) else frame.iloc[rows]
+        table = frame if len(rows) == len(frame) else frame.iloc[rows]
+        return model, table if columns else columns_of(model).encode(table)
     flat, names = copy(model), columns.feature_names
     if hasattr(model, "layers_"):
         flat.layers_ = list(map(copy, model.layers_))

@@ -1,56 +1,52 @@
 """The fit command: score a model on held-out rows, then train on all rows and save."""
 
 import time
-from itertools import count as counter
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from saestack.cli import cluster, memory, scoring
+from saestack.cli import cluster, memory, scoring, splitting
 from saestack.cli.dataset import Dataset, load_dataset
-from saestack.cli.features import attach, features_of, few_enough, in_memory, without_windows
+from saestack.cli.features import attach, features_of, in_memory, model_input
 from saestack.cli.judging import write_report
-from saestack.cli.messages import note, say, warn
-from saestack.cli.request import Request as Request
-from saestack.data.columns import ColumnEncoder, list_names
+from saestack.cli.messages import note, say, say_model, warn
+from saestack.cli.request import Request
+from saestack.cli.splitting import Mask
+from saestack.data.columns import ColumnEncoder
 from saestack.data.sources import concatenate
 from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators import defaults
 from saestack.estimators.evaluation import Evaluation
-from saestack.estimators.holdout import held_out_mask
 from saestack.estimators.saving import save
 from saestack.estimators.settings import as_list, chosen
 
-Mask = NDArray[np.bool_]
-
-_FEWEST_TO_SPLIT = 10
 # A solver holds the weights, their gradient, its memory of past steps and its trial points.
 _COPIES_OF_WEIGHTS = 30
 _STREAMED_ROW_BYTES = 40  # positions, masks and targets
 
 
-def fit(request: Request) -> None:
+def fit(**given: Any) -> None:
+    request = Request(**given)
     with cluster.connected(request.scheduler):
         _fit(request)
 
 
 def _fit(request: Request) -> None:
     data = load_dataset(request)
+    request.split = request.split or splitting.default_split(data, request)
     estimator = request.estimator(data.task)
     _require_memory(data, request, estimator)
     trial, model = clone(estimator), clone(estimator)
-    split = _split(data, request)
+    split = splitting.split(data, request)
     if request.checkpoint is not None:
-        for each, path in zip(
-            [trial, model] if split else [model], request.checkpoints, strict=False
-        ):
-            each.set_params(checkpoint=path)
+        first, second = request.checkpoints
+        trial.set_params(checkpoint=first)
+        model.set_params(checkpoint=second if split else first)
         if request.checkpoint.exists():
             note(f"Carrying on from {request.checkpoint}.")
     try:
@@ -63,14 +59,15 @@ def _fit(request: Request) -> None:
         raise click.Abort from None
     if split is not None:
         model.evaluation_ = trial.evaluation_
-    sizes = [len(model.coefs_[0]), *model.hidden_layer_sizes_, len(model.intercepts_[-1])]
-    seconds = time.perf_counter() - began
-    say("Model", f"{type(model).__name__} {'-'.join(map(str, sizes))}, trained in {seconds:.1f} s")
+    say_model(model, time.perf_counter() - began)
+    if data.task == "outliers":
+        rate = f"{100 * model.contamination:g}%"
+        say("Alarms", f"about {rate} of normal rows will be flagged; --contamination changes that")
     save(model, request.output)
     say("Saved", str(request.output))
     if request.report is not None:
         # The saved model has seen every row, so its own pictures would flatter it.
-        shown, rows = (trial, split[1]) if split else (model, _scorable(data))
+        shown, rows = (trial, split[1]) if split else (model, data.is_scorable)
         write_report(
             shown,
             data.table,
@@ -82,66 +79,6 @@ def _fit(request: Request) -> None:
         )
 
 
-def _scorable(data: Dataset) -> Mask:
-    return np.ones(data.table.n_rows, bool) if data.y is None else data.is_labelled
-
-
-def _split(data: Dataset, request: Request) -> tuple[Mask, Mask] | None:
-    """Return the rows to train on and those to score on, or None if there is to be no score."""
-    candidates = np.flatnonzero(_scorable(data))
-    if not request.holdout or (data.task == "outliers" and data.y is None):
-        return None
-    if len(candidates) < _FEWEST_TO_SPLIT:
-        say("Score", f"none, since there are too few rows to split: {len(candidates)}")
-        return None
-    y = None if data.y is None or data.task == "regress" else data.y[candidates]
-    groups = None if data.groups is None else data.groups[candidates]
-    seed = request.settings.get("random_state", 0)
-    held = np.zeros(data.table.n_rows, bool)
-    held[candidates] = held_out_mask(
-        len(candidates),
-        request.holdout,
-        str(request.split),
-        groups=groups,
-        classes=y,
-        random_state=seed,
-    )
-    # Unlabelled rows stay on the side of their group, or of their time.
-    train = ~held
-    if data.groups is not None:
-        train = ~np.isin(data.groups, data.groups[held])
-    elif request.split == "last":
-        train[max(held.argmax() - (request.window - 1), 0) :] = False
-    if data.task == "outliers" and data.y is not None and request.split == "random":
-        held |= data.is_labelled & (data.y == 1)  # none is trained on, so all can be scored
-    # Outliers are sampled apart, since they may be rare.
-    is_outlier = data.y == 1 if data.task == "outliers" else False
-    kinds = [np.flatnonzero(held & (is_outlier == kind)) for kind in (False, True)]
-    held[:] = False
-    for rows in kinds:
-        held[rows[few_enough(data.table, len(rows))]] = True
-    if problem := _why_no_score(data, train & _scorable(data), held):
-        say("Score", f"none, since {problem}")
-        return None
-    return train, held
-
-
-def _why_no_score(data: Dataset, train: Mask, held: Mask) -> str | None:
-    if train.sum() < 2 or held.sum() < 2:
-        return "too few rows would be left on one side of the split"
-    if data.y is None or data.task == "regress":
-        return None
-    seen, scored = set(pd.unique(data.y[train]).tolist()), set(data.y[held].tolist())
-    if data.task == "outliers":
-        has_both = len(scored) == 2 and 0 in seen
-        return None if has_both else "the split leaves no outliers to find, or no normal rows"
-    if len(seen) < 2 or not seen & scored:
-        return "the split leaves too few classes to learn from"
-    if unseen := sorted(scored - seen):
-        warn(f"The classes {list_names(unseen)} are only in held-out rows, which lowers the score.")
-    return None
-
-
 def _train(model: Any, data: Dataset, request: Request, usable: Mask) -> tuple[Any, Any]:
     """Fit to the usable rows, and return the features and targets that it learnt from."""
     frame = data.table.frame
@@ -149,9 +86,7 @@ def _train(model: Any, data: Dataset, request: Request, usable: Mask) -> tuple[A
     if request.window > 1:
         columns = WindowEncoder.over(columns, request.window, data.about["reading_"]["group"])
     is_supervised = data.task in ("classify", "regress")
-    main = usable & _scorable(data)
-    if data.task == "outliers" and data.y is not None:
-        main = usable & ~(data.is_labelled & (data.y == 1))
+    main = usable & (~data.is_outlier if data.task == "outliers" else data.is_scorable)
     rows = np.flatnonzero(main)[:: request.window_step]
     X = features_of(columns, data.table, rows)
     y = data.y[rows] if is_supervised and data.y is not None else None
@@ -193,7 +128,7 @@ def _joined(parts: list[Any]) -> Any:
 
 def _score(trial: Any, data: Dataset, request: Request, train: Mask, held: Mask) -> None:
     X_train, y_train = _train(trial, data, request, train)
-    model, frame = without_windows(trial, *in_memory(data.table, np.flatnonzero(held)))
+    model, frame = model_input(trial, *in_memory(data.table, np.flatnonzero(held)))
     y = None if data.y is None else data.y[held]
     metric, score = next(iter(scoring.scores(model, frame, y).items()))
     before = None
@@ -223,7 +158,7 @@ def _require_memory(data: Dataset, request: Request, estimator: Any) -> None:
         + (n_rows - n_loaded) * _STREAMED_ROW_BYTES
         + 4 * n_weights * _COPIES_OF_WEIGHTS,
         f"Training {n_weights:,} weights on {n_rows:,} rows of {width:,} features",
-        "Use smaller --layers or fewer rows" + ", or --window-step" * (request.window > 1) + ".",
+        f"Use smaller --layers, or {'--window-step' if request.window > 1 else 'fewer rows'}.",
     )
 
 
@@ -233,8 +168,10 @@ def _keep_unfinished(models: list[Any], output: Path) -> None:
     if model is None:
         note("Interrupted before there was a model to keep.")
         return
-    stems = (f"{output.stem}.interrupted{f'-{n}' * (n > 1)}" for n in counter(1))
-    path = next(path for stem in stems if not (path := output.with_stem(stem)).exists())
+    path, number = output.with_stem(f"{output.stem}.interrupted"), 1
+    while path.exists():
+        number += 1
+        path = output.with_stem(f"{output.stem}.interrupted-{number}")
     save(model, path)
     what = (
         "The model that was scored" if hasattr(model, "evaluation_") else "What was learnt so far"

@@ -12,15 +12,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.cli import cluster, scoring, tasks
-from saestack.cli.features import features_of, few_enough, in_memory, without_windows
+from saestack.cli.features import features_of, few_enough, in_memory, model_input
 from saestack.cli.loading import describe, pick, pick_whole, read_whole
 from saestack.cli.matching import Matcher
 from saestack.cli.messages import count, note, say, warn
+from saestack.cli.options import spell
+from saestack.cli.suspicions import warn_if_out_of_range
 from saestack.data import cells
 from saestack.data.columns import list_names
 from saestack.data.files.reading import variable_names
 from saestack.data.files.stores import files_of
 from saestack.data.files.table import Table
+from saestack.data.roles import clock_times
 from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators.saving import load
 from saestack.storage.atomic import check_writable
@@ -48,16 +51,16 @@ def evaluate(
         trained = Matcher.of(fitted).training.get("target")
         lacks = f"has no column {list_names(trained)}" if trained else "gives no targets"
         raise ValueError(f"{data} {lacks} to score against. Add --target COLUMN or --labels FILE.")
+    warn_if_out_of_range(*model_input(fitted, table.frame[:100], np.arange(len(table.frame[:100]))))
     if table.stream is None:
-        found = scoring.scores(*_as_input(fitted, table.frame, rows), y)
+        found = scoring.scores(*model_input(fitted, table.frame, rows), y)
     else:
         X, plain = features_of(Matcher.of(fitted).columns, table, rows), copy(fitted)
         plain.columns_, plain.n_features_in_ = None, X.shape[1]
         with cluster.connected(scheduler):
             found = scoring.scores(plain, cluster.placed(X, scheduler), y)
     if as_json:
-        defined = {k: None if v is None or np.isnan(v).any() else v for k, v in found.items()}
-        click.echo(json.dumps(defined | {"n_rows": len(rows)}))
+        click.echo(json.dumps(found | {"n_rows": len(rows)}))
         return
     for metric, score in found.items():
         click.echo(f"{scoring.name_of(metric)}: {scoring.formatted(metric, score)}")
@@ -111,15 +114,19 @@ def write_report(
     frame, rows = in_memory(table, rows[shown])
     matcher = Matcher.of(model)
     names = names or next((name for name in matcher.ids(frame) if name != matcher.group), None)
-    row_names = frame[names].iloc[rows].astype(str).tolist() if names else numbers
-    model, X = _as_input(model, frame, rows)
-    plots.write_report(model, X, y, path=path, title=title, row_names=row_names, rows=rows_are)
+    row_names = _row_names(frame[names].iloc[rows]) if names else numbers
+    model, X = model_input(model, frame, rows)
+    plots.write_report(
+        model, X, y, path=path, title=title, row_names=row_names, rows=rows_are, spell=spell
+    )
     say("Report", str(path))
 
 
-def _as_input(model: Any, frame: pd.DataFrame, rows: NDArray[np.intp]) -> tuple[Any, Any]:
-    flat, table = without_windows(model, frame, rows)
-    return flat, Matcher.of(model).columns.encode(table) if model.columns_ is None else table
+def _row_names(column: pd.Series) -> Any:
+    seconds = clock_times(column)
+    if seconds is None or np.isnan(seconds).any():
+        return column.astype(str).tolist()
+    return pd.to_datetime(np.round(seconds * 1000).astype(np.int64), unit="ms")
 
 
 def _read_known(

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from saestack.cli import memory
+from saestack.cli.messages import count
 from saestack.data import cells
 from saestack.data.columns import list_names, select_columns
 from saestack.data.files.reading import (
@@ -25,10 +26,7 @@ _COPIES = 3
 
 def reader_options(reading: dict[str, Any]) -> dict[str, Any]:
     """The reading options for `read_table`. Columns are dropped later, once they are matched."""
-    options = {name: value for name, value in reading.items() if name != "drop"}
-    if options.get("delimiter") in ("tab", r"\t"):
-        options["delimiter"] = "\t"
-    return options
+    return {name: value for name, value in reading.items() if name != "drop"}
 
 
 def read_whole(
@@ -123,8 +121,7 @@ def is_numbered(names: Sequence[str]) -> bool:
 
 def describe(path: Path, table: Table) -> str:
     """Say what was read, and what the reader chose."""
-    n_rows, n_columns = table.n_rows, table.frame.shape[1]
-    size = f"{n_rows:,} rows, {n_columns:,} columns"
-    if table.image_shape:
-        size = f"{n_rows:,} images of {' × '.join(map(str, table.image_shape))}"
+    size = f"{count(table.n_rows, 'row')}, {count(table.frame.shape[1], 'column')}"
+    if table.image_shape and not table.layout:  # an array's shape is among the notes
+        size = f"{count(table.n_rows, 'image')} of {' × '.join(map(str, table.image_shape))}"
     return "; ".join([f"{path}: {size}", *table.notes])

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from saestack.cli.features import columns_of
 from saestack.cli.loading import is_numbered, pick, reader_options
 from saestack.cli.messages import note
 from saestack.data.columns import ColumnEncoder
@@ -30,25 +31,22 @@ class Matcher:
 
     @classmethod
     def of(cls, model: Any) -> "Matcher":
-        columns = model.columns_
-        if columns is None:
-            names = [str(position) for position in range(model.n_features_in_)]
-            columns = ColumnEncoder.for_numbers(names)
-        return cls(columns, getattr(model, "reading_", {}), getattr(model, "image_shape_", None))
+        training, shape = getattr(model, "reading_", {}), getattr(model, "image_shape_", None)
+        return cls(columns_of(model), training, shape)
 
     def options(self, path: Path, given: dict[str, Any]) -> dict[str, Any]:
         """The user's reading options, over those that carry on from the training file."""
-        kept = {name: self.training.get(name) for name in ("layout", "header")}
+        kept = {name: self.training.get(name) for name in ("layout", "header", "levels")}
         kept["image_shape"] = self.image_shape
         if self.training.get("variable") in variable_names(path):
             kept["variable"] = self.training["variable"]
         return kept | given
 
     def chunks(self, path: Path, given: dict[str, Any], width: int) -> Iterator[pd.DataFrame]:
-        """Yield matched rows, so few at a time that `width` values for each stay small."""
+        """Yield matched rows, so few at a time that their features and `width` results fit."""
         options = reader_options(self.options(path, given))
-        n_inputs = len(self.columns.input_names)
-        size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs), 1)
+        n_inputs, n_features = len(self.columns.input_names), len(self.columns.feature_names)
+        size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs, n_features), 1)
         for number, table in enumerate(read_chunks(path, chunk_cells=size, **options)):
             if not number and table.notes:
                 note(f"{path}: {'; '.join(table.notes)}")
@@ -96,10 +94,11 @@ class Matcher:
         places = {tuple(name in used for name in names) for names in fitting}
         if len(places) != 1:
             whole = f", or all {len(trained_on):,} of the training file"
+            whole = whole if len(trained_on) > len(needed) else ""
             raise ValueError(
-                f"{path} has {width:,} columns, but the model needs its {len(needed):,}"
-                f"{whole * (len(trained_on) > len(needed))}. Without names, only their order "
-                "tells them apart. If its samples are columns, add --transpose."
+                f"{path} has {width:,} columns, but the model needs its {len(needed):,}{whole}. "
+                "Without names, only their order tells them apart. If either file has one column "
+                "a sample, it needs --transpose."
             )
         return fitting[0]
 

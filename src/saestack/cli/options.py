@@ -145,10 +145,14 @@ _ESTIMATOR = {
 settings = option_group("settings", "The model (chosen from the data by default)", _ESTIMATOR)
 
 
-def spelling_of(parameter: str) -> str:
-    """Return the option that sets one of an estimator's parameters."""
+def spell(parameter: str, value: object = None) -> str:
+    """Return the option that sets one of an estimator's parameters, to `value` if there is one."""
     for spelling in _ESTIMATOR:
-        flag = spelling.split()[0].split("/")[0]
+        flag, _, opposite = spelling.split()[0].partition("/")
         if parameter in (spelling.split()[-1], flag[2:].replace("-", "_")):
-            return flag
-    return f"--set {parameter}"
+            if opposite:
+                return opposite if value is False else flag
+            return flag if value is None else f"{flag} {value}"
+    if parameter == "validation_split" and value is not None:
+        return f"--split {value}"
+    return f"--set {parameter}" if value is None else f"--set {parameter}={value}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import saestack
 from saestack.cli.messages import shows_progress
-from saestack.cli.options import literal, spelling_of
+from saestack.cli.options import literal, spell
 from saestack.data.files.stores import files_of
 from saestack.estimators.settings import PER_LAYER, as_list, check_settings
 from saestack.storage.atomic import check_writable
@@ -57,14 +57,11 @@ class Request:
             )
         if "normal_label" in self.targets:
             self.task = self.task or "outliers"
-        if self.window > 1 and self.group is None:
-            if self.split == "random":
-                raise ValueError(
-                    "Windows overlap, so rows held out at random would be trained on too. "
-                    "Use --split last, or --group."
-                )
-            self.split = "last"
-        self.split = self.split or "random"
+        if self.window > 1 and self.group is None and self.split == "random":
+            raise ValueError(
+                "Windows overlap, so rows held out at random would be trained on too. "
+                "Use --split last, or --group."
+            )
         settings = dict(self.settings)
         for assignment in settings.pop("set", ()):
             name, is_split, value = assignment.partition("=")
@@ -99,11 +96,11 @@ class Request:
                 settings["n_components"] = sizes
             else:
                 settings["hidden_layer_sizes"] = sizes if sizes == "auto" else (*as_list(sizes),)
-        # The detector looks for order itself: a threshold from rows near the trained ones is low.
-        if "validation_split" in known and (task != "outliers" or self.split == "last"):
+        # The detector finds the order of time itself, and needs runs from all over a log.
+        if "validation_split" in known and task != "outliers":
             settings.setdefault("validation_split", self.split)
         if unknown := [setting for setting in settings if setting not in known]:
-            raise ValueError(f"{spelling_of(unknown[0])} doesn't apply to this task's {name}.")
+            raise ValueError(f"{spell(unknown[0])} doesn't apply to this task's {name}.")
         check_settings(known | settings, model._rules)
         return model.set_params(**settings)
 

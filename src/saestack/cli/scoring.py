@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
-from saestack.cli.messages import say
+from saestack.cli.messages import count, say
 from saestack.cli.tasks import task_of
 from saestack.estimators.distance import Distance
 from saestack.estimators.evaluation import Evaluation
@@ -24,12 +24,13 @@ def scores(model: Any, X: Any, y: Any) -> dict[str, Any]:
     """Return the scores that suit the model's task, the main one first."""
     task = task_of(model)
     if task == "features":
-        return {"variance_explained": float(model.score(X))}
+        score = float(model.score(X))
+        return {"variance_explained": None if np.isnan(score) else score}
     if task == "regress":
         predicted = np.asarray(model.predict(X))
         errors = metrics.root_mean_squared_error(y, predicted, multioutput="raw_values")
         rmse = errors.tolist() if len(errors) > 1 else float(errors[0])
-        return {"r2": float(metrics.r2_score(y, predicted)), "rmse": rmse}
+        return {"r2": float(metrics.r2_score(y, predicted)) if len(y) > 1 else None, "rmse": rmse}
     if task == "classify":
         is_right = np.asarray(model.predict(X)).astype(object) == y.astype(object)
         classes = pd.factorize(y)[0]
@@ -88,7 +89,7 @@ def baseline(
     pca = PCA(size, random_state=0).fit(X)
     error = np.square(pca.inverse_transform(pca.transform(X_held)) - X_held).mean(dtype=float)
     explained = 1 - error / X_held.var(axis=0, dtype=float).mean()
-    return f"PCA with {size} components{sampled}", float(explained)
+    return f"PCA with {count(size, 'component')}{sampled}", float(explained)
 
 
 def name_of(metric: str) -> str:

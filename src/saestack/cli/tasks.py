@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-from saestack.data import cells
+from saestack.data import cells, units
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 200
 _USUAL_NORMAL_LABELS = ("normal", "ok", "inlier", "benign", "0", "1")
@@ -45,6 +45,8 @@ def choose_task(targets: pd.DataFrame) -> tuple[str, str]:
     numbers, counts = cells.parse_numbers(texts), np.bincount(codes)
     is_word = np.isnan(numbers)
     if 2 * counts[is_word].sum() > len(codes):
+        if len(texts) > _FEW_CLASSES and (unit := units.unit_of(targets.iloc[:, 0])):
+            return "regress", f"the target is numbers in {unit}"
         if len(texts) > max(_FEW_CLASSES, 0.9 * len(codes)):
             raise ValueError(
                 f"The target {targets.columns[0]!r} is text that differs in nearly every row, such "
@@ -57,8 +59,8 @@ def choose_task(targets: pd.DataFrame) -> tuple[str, str]:
     is_numbering = numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1
     is_few = len(numbers) <= _FEW_CLASSES and (is_numbering or 2 * len(numbers) <= len(codes))
     if is_few or (is_numbering and len(numbers) <= _MANY_CLASSES and counts.min() >= 5):
-        return "classify", "the target is a few whole numbers"
-    return "regress", "the target is many whole numbers"
+        return "classify", "the target is a few whole numbers (or use --task regress)"
+    return "regress", "the target is many whole numbers (or use --task classify)"
 
 
 def _is_one_hot(targets: pd.DataFrame) -> bool:
@@ -81,7 +83,7 @@ def as_classes(column: pd.Series) -> NDArray[Any]:
 
 def as_quantities(targets: pd.DataFrame) -> NDArray[np.float64]:
     """Targets as floats, of shape (n_rows,) if there is one. A stray word is refused by row."""
-    columns = [cells.to_numbers(column) for _, column in targets.items()]
+    columns = [units.to_numbers(column, units.form_of(column)) for _, column in targets.items()]
     for values, (_, column) in zip(columns, targets.items(), strict=True):
         if not (is_finite := np.isfinite(values)).all():
             cells.refuse_cell(column, int(is_finite.argmin()), "a finite number")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,27 +15,20 @@ from pandas.tseries.api import guess_datetime_format
 
 # Among numbers or dates these stand for an empty cell. Among words they are words.
 EMPTY_MARKS = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "none",
-        "?",
-        "-",
-        "--",
-        "–",
-        "—",
-    }
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none"}
+    | {"?", "-", "--", "–", "—"}
 )
 ISO_DATES = "ISO8601"
 _LOCAL_DATE = r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,?)[-/. ]\d{4}\b"
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}([{thousands}'’\s]\d{{3}})+|\d+"
+    return re.compile(rf"[-+−]?(?=[{decimal}]?\d)({whole})?([{decimal}]\d*)?([eE][-+]?\d+)?")
+
+
+_NUMBER_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def clean_text(text: str) -> str:
@@ -78,6 +72,28 @@ def parse_numbers(texts: pd.Series) -> NDArray[np.float64]:
     return np.array([_number(text) for text in texts], dtype=np.float64)
 
 
+def local_number(text: str, decimal: str) -> float | None:
+    """Read a number that has this decimal mark, and perhaps thousands marks. 007 is none."""
+    if not _NUMBER_WITH[decimal].fullmatch(text) or re.fullmatch(r"0\d+", text):
+        return None
+    plain = re.sub(rf"[^\deE+\-{decimal}]", "", text.replace("−", "-"))
+    is_exact = len(plain) < 20 and plain.lstrip("+-").isdigit()
+    return int(plain) if is_exact else float(plain.replace(",", "."))
+
+
+def decimal_mark(texts: Iterable[str]) -> tuple[str | None, dict[str, str]]:
+    """Return the decimal mark that most numbers prove, if any, and doubtful ones by their mark."""
+    votes, doubtful = {".": 0, ",": 0}, {}
+    for text in texts:
+        if "." in text or "," in text:
+            marks = [mark for mark, pattern in _NUMBER_WITH.items() if pattern.fullmatch(text)]
+            if len(marks) == 1:
+                votes[marks[0]] += 1
+            elif marks:
+                doubtful["." if "." in text else ","] = text
+    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__), doubtful
+
+
 def parse_dates(texts: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
     """Return the seconds since 1970 of each date in ISO or the given form, and NaN for others."""
 
@@ -111,7 +127,7 @@ def to_numbers(column: pd.Series) -> NDArray[np.float64]:
     if column.dtype.kind == "m":
         return np.asarray(column.dt.total_seconds(), dtype=np.float64)
     codes, texts = distinct_texts(column)
-    return _spread(column, codes, texts, parse_numbers(texts), "a number")
+    return spread(column, codes, texts, parse_numbers(texts), "a number")
 
 
 def to_seconds(column: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
@@ -119,7 +135,7 @@ def to_seconds(column: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
     if column.dtype.kind == "M":
         return _seconds(pd.to_datetime(column, utc=True))
     codes, texts = distinct_texts(column)
-    return _spread(column, codes, texts, parse_dates(texts, form), "a date such as 2024-01-31")
+    return spread(column, codes, texts, parse_dates(texts, form), "a date such as 2024-01-31")
 
 
 def category_codes(column: pd.Series, categories: Sequence[str]) -> NDArray[np.intp]:
@@ -163,13 +179,14 @@ def _seconds(dates: pd.Series) -> NDArray[np.float64]:
     return np.asarray((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
-def _spread(
+def spread(
     column: pd.Series,
     codes: NDArray[np.intp],
     texts: pd.Series,
     values: NDArray[np.float64],
     expected: str,
 ) -> NDArray[np.float64]:
+    """Return ``values[codes]``, refusing a cell that is neither empty nor has a value."""
     stray = (np.isnan(values) & ~is_empty(texts))[codes]
     if stray.any():
         refuse_cell(column, int(stray.argmax()), expected)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from saestack.data import cells
+from saestack.data import cells, units
 from saestack.data.roles import could_be_id, role_of
 
 MAX_CATEGORIES = 100
@@ -40,6 +40,8 @@ class ColumnEncoder:
         What an empty cell becomes: the training median.
     n_filled : int
         How many training cells of numbers, dates and booleans were empty.
+    unit_columns : dict of str to str
+        Columns of numbers with a unit, each with an example of its form, such as ``"1.5 kg"``.
     """
 
     input_names: list[str]
@@ -50,6 +52,7 @@ class ColumnEncoder:
     categories: dict[str, list[str]]
     fill_values: NDArray[np.float64]
     n_filled: int
+    unit_columns: dict[str, str] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def learn(cls, frame: pd.DataFrame) -> ColumnEncoder:
@@ -86,6 +89,9 @@ class ColumnEncoder:
             categories={name: _commonest(column) for name, column in columns("category")},
             fill_values=np.empty(0),
             n_filled=0,
+            unit_columns={
+                name: form for name, column in columns("number") if (form := units.form_of(column))
+            },
         )
         if not encoder.used_names:
             raise ValueError(
@@ -122,6 +128,13 @@ class ColumnEncoder:
         return features
 
     @property
+    def sources(self) -> list[str]:
+        """The column that each output column comes from."""
+        names = self.used_names
+        once = np.repeat(names, np.diff(self._starts(names)))
+        return list(np.resize(once, len(self.feature_names)).tolist())  # windows repeat them
+
+    @property
     def indicator_mask(self) -> NDArray[np.bool_]:
         """Which output columns are 0/1 indicators of a category."""
         names = self.used_names
@@ -139,6 +152,7 @@ class ColumnEncoder:
         parts = [f"{n_numbers:,} numeric column{'s' * (n_numbers != 1)}"]
         for action, names in [
             (f"one-hot encoded into {self.indicator_mask.sum():,}", list(self.categories)),
+            ("read without their units", list(self.unit_columns)),
             ("dates as seconds", list(self.date_columns)),
             ("left out as IDs", self.id_columns),
             ("left out as empty", self.empty_columns),
@@ -223,7 +237,7 @@ class ColumnEncoder:
             elif name in self.date_columns:
                 matrix[:, start] = cells.to_seconds(column, self.date_columns[name])
             else:
-                matrix[:, start] = cells.to_numbers(column)
+                matrix[:, start] = units.to_numbers(column, self.unit_columns.get(name))
         infinite = np.isinf(matrix)
         if infinite.any():
             row, feature = np.unravel_index(infinite.argmax(), matrix.shape)

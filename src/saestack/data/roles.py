@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from saestack.data import cells
+from saestack.data import cells, units
 
 Role = Literal["number", "boolean", "date", "category", "id", "empty"]
 
@@ -54,6 +55,23 @@ def role_of(column: pd.Series, position: int) -> Role:
     return _role_of_text(column, position)
 
 
+def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
+    """Return the seconds since 1970 of a column of dates that are in order, or else None."""
+    if column.dtype.kind not in "OM" or len(column) < _ENOUGH_ROWS:
+        return None
+    for form in cells.date_forms(column.iloc[:1000]):
+        with suppress(ValueError):
+            seconds = cells.to_seconds(column, form)
+            if np.isfinite(seconds).any() and _is_in_order(seconds[np.isfinite(seconds)]):
+                return seconds
+    return None
+
+
+def _is_in_order(seconds: NDArray[np.float64]) -> bool:
+    steps = np.diff(seconds)
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
 def _named_as_id(column: pd.Series) -> bool:
     if not is_id_name(str(column.name)):
         return False
@@ -94,9 +112,8 @@ def _is_clock(seconds: NDArray[np.float64]) -> bool:
     seconds = seconds[~np.isnan(seconds)]
     if len(seconds) < _ENOUGH_ROWS:
         return False
-    steps, gaps = np.diff(seconds), np.diff(np.sort(seconds))
-    in_order = (steps >= 0).all() or (steps <= 0).all()
-    return bool(in_order or np.median(gaps) < 1.5 * gaps.min())
+    gaps = np.diff(np.sort(seconds))
+    return _is_in_order(seconds) or bool(np.median(gaps) < 1.5 * gaps.min())
 
 
 def _role_of_text(column: pd.Series, position: int) -> Role:
@@ -126,6 +143,8 @@ def _role_of_text(column: pd.Series, position: int) -> Role:
         return _role_of_dates(column, forms)
     mostly_distinct = len(texts) > max(_FEW_VALUES / 2, 0.9 * counts.sum())
     many = mostly_distinct or len(texts) > 5 * _FEW_VALUES
+    if not declared and (many or len(texts) > _FEW_VALUES) and units.unit_of(column):
+        return "number"
     if many and not zero_padded and most_are(texts.str.fullmatch(_DECORATED_NUMBER)):
-        return "number"  # "12 kg" is a measurement: refuse it by name, never drop it as an ID
+        return "number"  # such as "2 kg" beside "500 g": refuse it by name, never drop it as an ID
     return "id" if mostly_distinct else "category"

@@ -14,7 +14,7 @@ import chardet
 import clevercsv
 
 from saestack.data.files import typed
-from saestack.data.files.header import Row, find_top, is_number, is_word
+from saestack.data.files.header import Row, are_numbers, find_top, is_number, is_word
 from saestack.data.files.idx import open_bytes
 from saestack.data.files.table import ReadOptions
 from saestack.data.roles import is_id_name
@@ -144,12 +144,15 @@ def _find_delimiter(lines: list[str]) -> str:
 
 def _is_text(name: str, cells: tuple[str, ...]) -> bool:
     """Tell whether a column must be kept as typed: words, or IDs such as 007."""
-    digits = [cell for cell in cells if cell.isdigit()]
+    digits = list(filter(str.isdigit, cells))
+    if not digits and are_numbers(cells):
+        return False
     if any(len(cell) > 18 or (cell[0] == "0" and len(cell) > 1) for cell in digits):
         return all(cell.isdigit() for cell in cells if is_number(cell))
     if len(digits) == len(cells):
         # IDs of one width may be padded with zeros further down.
         return is_id_name(name) and len(set(map(len, digits))) == 1 and len(digits[0]) > 1
-    return sum(map(is_word, cells[:50])) > sum(map(is_number, cells[:50])) and not any(
-        re.fullmatch(r"-?\d{1,3}( \d{3})+([.,]\d+)?", cell) for cell in cells[:50]
-    )
+    cells = cells[:50]
+    if are_numbers(cells) or sum(map(is_word, cells)) <= sum(map(is_number, cells)):
+        return False
+    return not any(re.fullmatch(r"-?\d{1,3}( \d{3})+([.,]\d+)?", cell) for cell in cells)

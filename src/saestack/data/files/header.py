@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from saestack.data.cells import EMPTY_MARKS, clean_text
 from saestack.data.files.typed import unescape_formula
 
 _NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|[iI]nf(inity)?)")
+_PLAIN_NUMBERS = re.compile(r"(-?\d++(\.\d*+)?+([eE][-+]?\d+)?+\n)++")
 _ROWS_AT_TOP = 100
 # Chance puts this many numbers in order once in 20,000 rows.
 _AXIS_LENGTH = 8
@@ -40,6 +42,11 @@ def is_word(cell: str) -> bool:
     return not is_number(cell) and cell.lower() not in EMPTY_MARKS
 
 
+def are_numbers(cells: Sequence[str]) -> bool:
+    """Tell, faster than cell by cell, that these are all plain numbers."""
+    return _PLAIN_NUMBERS.fullmatch("\n".join(cells) + "\n") is not None
+
+
 def find_top(rows: list[Row], header: bool | None) -> Top:
     """Find the table in a file's first rows. Nothing below the column names is ever skipped."""
     used = [index for index, row in enumerate(rows) if any(row) and not _is_remark(row)]
@@ -52,7 +59,7 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
     numeric = [
         position
         for position, cells in enumerate(columns)
-        if sum(map(is_number, cells)) > sum(map(is_word, cells))
+        if are_numbers(cells) or sum(map(is_number, cells)) > sum(map(is_word, cells))
     ]
     filled = median_high(map(_n_filled, body))
 
@@ -149,7 +156,14 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
     )
     if spaced and (whole_above_fractions or (len(values) > 2 and is_word(row[0]))):
         return True
-    if words or (spaced and counts and len(values) > 2):
+    # Years above columns that hold none, as in "name,2020", or other round names far from theirs.
+    are_years = len(values) > 0 and _are_years(values).all() and not _are_years(others).any()
+    is_apart = _is_apart(values, others, 2 if are_years else 100)
+    has_corner = any(map(is_word, row))
+    if are_years and is_apart and (has_corner or len(values) > 1):
+        return True
+    odd = (are_years and len(others) > 0) or (is_apart and has_corner and len(others) >= 10)
+    if words or odd or (spaced and counts and len(values) > 2):
         raise ValueError(
             f"its first row ({', '.join(row[:4])}…) could be column names or data"
             + (f": it has {words[0]!r} above numbers" if words else "")
@@ -158,8 +172,24 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
     return False
 
 
+def _are_years(values: ArrayLike) -> np.ndarray:
+    return np.isin(values, np.arange(1900, 2101))
+
+
+def _is_apart(values: np.ndarray, others: list[np.ndarray], factor: float) -> bool:
+    """Tell whether whole numbers are each `factor` times above, or below, all those under them."""
+    if not others or not len(values) or (values % 1).any():
+        return False
+    sizes = np.abs(others)
+    largest, smallest = np.fmax.reduce(sizes), np.fmin.reduce(sizes)
+    is_above = (values > factor * largest) & (largest > 0)
+    return bool((is_above | ((values > 0) & (factor * values < smallest))).all())
+
+
 def _values(row: Row, places: list[int]) -> np.ndarray:
-    texts = (row[place].replace(",", ".") for place in places)
+    texts = [row[place].replace(",", ".") for place in places]
+    if are_numbers(texts) and "\n" not in "".join(texts):
+        return np.array(texts, dtype=float)
     plain = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
     return np.array([float(text) if plain.fullmatch(text) else np.nan for text in texts])
 

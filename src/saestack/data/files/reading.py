@@ -79,6 +79,8 @@ def read_table(
         last; one for each image along the first axis; or along the last.
     image_shape : tuple of int, optional
         (height, width) for grey or (height, width, 3): what a folder's pictures are resized to.
+    levels : (black, white), optional
+        The numbers that a folder's pictures run between; by default 0 and 255.
     drop : list of str, default=()
         Columns to leave out.
 

@@ -30,6 +30,7 @@ class ReadOptions:
     transpose: bool = False
     layout: Layout | None = None
     image_shape: Sequence[int] | None = None
+    levels: Sequence[float] | None = None
     drop: Sequence[str | int] = ()
 
 

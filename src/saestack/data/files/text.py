@@ -55,11 +55,16 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
         "header": None,
         "names": dialect.names,
         "index_col": False,
-        "dtype": dict.fromkeys(dialect.text_names, str),
         "skipinitialspace": dialect.is_padded,
         "keep_default_na": False,
         "na_values": typed.EMPTY_ANYWHERE,
     }
+    is_wide = len(dialect.names) > typed.WIDE
+    if is_wide:  # given any dtype, pandas wraps every column in a Series
+        settings["converters"] = dict.fromkeys(dialect.text_names, _text_or_empty)
+        settings["low_memory"] = chunk_cells is None and path.stat().st_size > 64 * BLOCK
+    else:
+        settings["dtype"] = dict.fromkeys(dialect.text_names, str)
     # pandas pads a short row, and cuts a long one that starts a chunk: both shift values.
     if chunk_cells is not None:
         _check_widths(path, dialect)
@@ -73,7 +78,11 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
         if dialect.lines_above <= 1 and not dialect.has_bare_returns and not is_gzip(path):
             # Given a path, pandas decodes faster and can use every core.
             settings |= {"skiprows": dialect.lines_above, "encoding": dialect.encoding}
-            frame = _parse_quickly(path, dialect, settings | {"compression": None})
+            settings["compression"] = None
+            if is_wide:
+                frame = _quietly(pd.read_csv, path, **settings)
+            else:
+                frame = _parse_quickly(path, dialect, settings)
         else:
             with open_rows(path, dialect) as stream:
                 frame = _quietly(pd.read_csv, stream, **settings)
@@ -83,6 +92,10 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
     if frame.iloc[:, -1].isna().any() and not _delimiters_add_up(path, dialect, len(frame)):
         _check_widths(path, dialect)
     yield frame
+
+
+def _text_or_empty(cell: str) -> str | None:
+    return None if cell in typed.EMPTY_ANYWHERE else cell
 
 
 def _parse_quickly(path: Path, dialect: Dialect, settings: dict[str, Any]) -> pd.DataFrame:

@@ -12,15 +12,8 @@ from saestack.data import cells
 
 # Empty in any column. "None", "-" and "?" are empty only among numbers, since they can be labels.
 EMPTY_ANYWHERE = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
+WIDE = 200  # columns, beyond which pandas' work on each column outweighs that on its cells
 FORMULA_START = r"(?=[=+\-@\t\r].)"
-
-
-def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}([{thousands}'’\s]\d{{3}})+|\d+"
-    return re.compile(rf"[-+−]?(?=[{decimal}]?\d)({whole})?([{decimal}]\d*)?([eE][-+]?\d+)?")
-
-
-_NUMBER_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|totale?|summe?|suma|gesamt):?")
 
 
@@ -31,16 +24,9 @@ def unescape_formula(text: str) -> str:
 
 def find_decimal_mark(sample: Iterable[str], delimiter: str) -> str | None:
     """Return the decimal mark that the cells show, or None if they show neither."""
-    votes, doubtful = {".": 0, ",": 0}, {}
-    for cell in sample:
-        if "." in cell or "," in cell:
-            marks = [mark for mark, pattern in _NUMBER_WITH.items() if pattern.fullmatch(cell)]
-            if len(marks) == 1:
-                votes[marks[0]] += 1
-            elif marks:
-                doubtful["." if "." in cell else ","] = cell
-    if votes["."] != votes[","]:
-        return max(votes, key=votes.__getitem__)
+    proven, doubtful = cells.decimal_mark(sample)
+    if proven:
+        return proven
     # Semicolons go with decimal commas and the other delimiters with points.
     usual = "," if delimiter == ";" else "."
     if delimiter == "," or list(doubtful) == [usual]:
@@ -61,8 +47,11 @@ def tidy(
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O" and not (name in kept and _is_tidy(frame[name])):
             frame[name] = _tidy_column(frame[name], decimal, name in kept)
+    if frame.shape[1] > WIDE:
+        frame = frame.copy()  # joins the columns' blocks, each of which costs time in every step
     blank = frame.iloc[:, 0].isna().to_numpy(copy=True)
-    blank[blank] = frame[blank].isna().all(axis=1)
+    if blank.any():
+        blank[blank] = frame[blank].isna().all(axis=1)
     return _with_integers(frame[~blank]) if blank.any() else frame
 
 
@@ -134,9 +123,4 @@ def _tidy_cell(cell: object) -> object:
 def _as_number(cell: object, decimal: str | None) -> float | None:
     if not isinstance(cell, str):
         return cell if isinstance(cell, int | float) and not isinstance(cell, bool) else None
-    if not _NUMBER_WITH[decimal or "."].fullmatch(cell) or re.fullmatch(r"0\d+", cell):
-        return None
-    if decimal is None and "," in cell:
-        return None
-    plain = re.sub(rf"[^\deE+\-{decimal or '.'}]", "", cell.replace("−", "-"))
-    return int(plain) if plain.lstrip("+-").isdigit() else float(plain.replace(",", "."))
+    return None if decimal is None and "," in cell else cells.local_number(cell, decimal or ".")

@@ -109,28 +109,44 @@ def _hdf5_variables(path: Path) -> Iterator[tuple[str, Variable]]:
         file.visit(names.append)
         for name in names:
             if shape := getattr(node := file[name], "shape", None):
-                load, chunks = _Hdf5Loader(path, name), node.chunks or (1,) * len(shape)
+                load, chunks = (
+                    _Loader(partial(_hdf5_array, path, name)),
+                    node.chunks or (1,) * len(shape),
+                )
                 yield name, Variable(shape, node.dtype.itemsize, load, chunks)
 
 
 @dataclass
-class _Hdf5Loader:
-    """Opens the file once in each process that reads it."""
+class _Loader:
+    """Opens an array once in each process that reads it."""
 
-    path: Path
-    name: str
+    open: Callable[[], Any]
 
     def __call__(self, index: tuple[slice, ...]) -> NDArray[Any]:
-        return np.asarray(self._array[index])
+        part = self._array[index]
+        return np.asarray(part.toarray() if hasattr(part, "toarray") else part)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path, self.name)
+        return type(self), (self.open,)
 
     @cached_property
     def _array(self) -> Any:
-        h5py = import_extra("h5py", "HDF5 files")
-        node = h5py.File(self.path, "r")[self.name]
-        return node.asstr() if h5py.check_string_dtype(node.dtype) else node
+        return self.open()
+
+
+def _hdf5_array(path: Path, name: str) -> Any:
+    h5py = import_extra("h5py", "HDF5 files")
+    node = h5py.File(path, "r")[name]
+    return node.asstr() if h5py.check_string_dtype(node.dtype) else node
+
+
+def _sparse_array(path: Path) -> Any:
+    from scipy import sparse
+
+    matrix = sparse.load_npz(path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # SciPy trusts the indices, and a damaged one would crash it
+    return matrix.tocsr()
 
 
 def _npz_variables(path: Path) -> Iterator[tuple[str, Variable]]:
@@ -139,6 +155,10 @@ def _npz_variables(path: Path) -> Iterator[tuple[str, Variable]]:
             return arrays[name]
 
     with zipfile.ZipFile(path) as archive:
+        if {"format.npy", "shape.npy", "data.npy"} <= {*archive.namelist()}:  # SciPy's save_npz
+            shape = tuple(load("shape").tolist())
+            yield "", Variable(shape, 8, _Loader(partial(_sparse_array, path)), (1,) * len(shape))
+            return
         for entry in archive.namelist():
             with archive.open(entry) as stream:
                 name = entry.removesuffix(".npy")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 import sys
@@ -21,10 +22,13 @@ from saestack.storage.atomic import atomic_write, check_writable
 
 Frames = Iterator[pd.DataFrame]
 
+SPARSE_SUFFIXES = (".npz", ".mat")
+
 # Spreadsheets take "-1" for the number that it is, so it needs no guard.
 _FORMULA = re.compile(rf"{FORMULA_START}(?![-+]\d+(\.\d+)?\Z)", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _WIDE = 8
+_MAT_BYTES = 2**31  # the most that MATLAB loads in a variable, outside its 7.3 format
 
 
 def write_table(
@@ -57,6 +61,29 @@ def write_table(
         _WRITERS[Path(path).suffix.lower()](chain([first], chunks), temporary)
 
 
+def write_sparse(
+    chunks: Iterable[tuple[pd.DataFrame, Any]], names: list[str], path: str | os.PathLike[str]
+) -> None:
+    """Write chunks of a sparse matrix, each with its ID columns, and never make them dense.
+
+    A .mat file is laid out as `write_table`'s. A .npz file is SciPy's, and has no IDs.
+    """
+    from scipy import sparse
+
+    ids, matrices = zip(*chunks, strict=True)
+    frame, matrix = pd.concat(ids), sparse.vstack(matrices, format="csr")
+    with atomic_write(path) as temporary:
+        if temporary.suffix.lower() == ".npz":
+            with temporary.open("wb") as stream:
+                sparse.save_npz(stream, matrix, compressed=False)
+            return
+        numbers = frame.drop(columns=_text_columns(frame))
+        # MATLAB's sparse matrices are of doubles.
+        data = sparse.hstack([sparse.csr_array(_numbers(numbers), dtype=float), matrix], "csc")
+        _require_mat_room(12 * data.nnz)
+        _save_mat(temporary, data, [*numbers.columns, *names], frame[_text_columns(frame)])
+
+
 def check_table_path(
     path: str | os.PathLike[str], *, inputs: Iterable[str | os.PathLike[str]] = ()
 ) -> None:
@@ -80,16 +107,17 @@ def _text_columns(frame: pd.DataFrame) -> list[Any]:
 
 
 def _write_rows(frames: Frames, stream: TextIO, delimiter: str) -> None:
+    to_csv = partial(pd.DataFrame.to_csv, sep=delimiter, index=False, lineterminator="\n")
     for number, frame in enumerate(frames):
+        if number == 0:
+            header = [_as_text(str(name)) for name in frame.columns.tolist()]
+            csv.writer(stream, delimiter=delimiter, lineterminator="\n").writerow(header)
         safe = frame.copy(deep=False)
         for position, dtype in enumerate(frame.dtypes):
             if dtype.kind == "O":
                 cells = [_as_text(cell) for cell in frame.iloc[:, position].tolist()]
                 safe.isetitem(position, pd.array(cells, dtype=object))
-        to_csv = partial(pd.DataFrame.to_csv, sep=delimiter, index=False, lineterminator="\n")
-        if number == 0:
-            to_csv(safe[:0], stream, header=[_as_text(str(name)) for name in frame.columns])
-        # Codes are a wide block of float32 after the IDs, which % formats four times as fast.
+        # Codes are a wide block of float32 after the IDs, which pandas is slow to format.
         n_codes = int(np.logical_and.accumulate(frame.dtypes[::-1] == np.float32).sum())
         if n_codes >= _WIDE and not np.isnan(codes := frame.iloc[:, -n_codes:].to_numpy()).any():
             ids = safe.iloc[:, :-n_codes]
@@ -97,12 +125,23 @@ def _write_rows(frames: Frames, stream: TextIO, delimiter: str) -> None:
             if ids.shape[1]:
                 starts = [f"{s}{delimiter}" for s in to_csv(ids, header=False).split("\n")[:-1]]
             if len(starts) == len(codes):  # no ID holds a line break
-                line = "%s" + delimiter.join(["%.9g"] * n_codes) + "\n"
-                stream.writelines(
-                    line % (s, *row.tolist()) for s, row in zip(starts, codes, strict=True)
-                )
+                lines = _lines(codes, delimiter)
+                stream.writelines(start + line for start, line in zip(starts, lines, strict=True))
                 continue
         to_csv(safe, stream, header=False)
+
+
+def _lines(codes: np.ndarray, delimiter: str) -> Iterator[str]:
+    """Format each row by a template that has its zeros written in, since most codes are zero."""
+    zero, number = f"0{delimiter}", f"%.9g{delimiter}"
+    for row in codes:
+        active = np.flatnonzero(row)
+        if len(active) > len(row) // 2:
+            active, template = np.arange(len(row)), number * len(row)
+        else:
+            gaps = np.diff(active, prepend=-1, append=len(row)) - 1
+            template = number.join([zero * gap for gap in gaps.tolist()])
+        yield template[:-1] % tuple(row[active].tolist()) + "\n"
 
 
 def _write_text(frames: Frames, path: Path, delimiter: str) -> None:
@@ -180,15 +219,29 @@ def _write_npy(frames: Frames, path: Path) -> None:
 
 
 def _write_mat(frames: Frames, path: Path) -> None:
-    from scipy.io import savemat
-
-    frame = pd.concat(frames)
+    parts, n_bytes = [], 0
+    for frame in frames:
+        parts.append(frame)
+        n_bytes += _numbers(frame.drop(columns=_text_columns(frame))).nbytes
+        _require_mat_room(n_bytes)
+    frame = pd.concat(parts)
     text = frame[_text_columns(frame)]
     numbers = frame.drop(columns=text.columns)
+    _save_mat(path, _numbers(numbers), numbers.columns.tolist(), text)
+
+
+def _require_mat_room(n_bytes: int) -> None:
+    if n_bytes >= _MAT_BYTES:
+        raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
+
+
+def _save_mat(path: Path, data: Any, names: list[Any], text: pd.DataFrame) -> None:
+    from scipy.io import savemat
+
     variables = {}
-    if numbers.shape[1]:
-        variables["data"] = _numbers(numbers)
-        variables["columns"] = np.array(list(map(str, numbers.columns)), dtype=object)
+    if names:
+        variables["data"] = data
+        variables["columns"] = np.array(list(map(str, names)), dtype=object)
     if text.shape[1]:
         variables["text"] = text.astype("string").fillna("").to_numpy(dtype=object)
         variables["text_columns"] = np.array(list(map(str, text.columns)), dtype=object)

@@ -1,4 +1,4 @@
-"""Find columns that give the target away, as a copy of it or a code for it would."""
+"""Signs that a table isn't what its user takes it for."""
 
 from typing import Any
 
@@ -6,9 +6,46 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from saestack.cli.messages import warn
+from saestack.cli.tasks import task_of
 from saestack.data.columns import ColumnEncoder, list_names
 
 _SAMPLE_ROWS = 2000
+_FEWEST_ROWS = 10
+_FAR = 30  # times the training rows' spread
+
+
+def warn_if_out_of_range(model: Any, X: Any) -> None:
+    """Warn of columns whose usual value is far from any in training, as in other units."""
+    scaling, columns = model.scaling_, model.columns_
+    if task_of(model) == "outliers" or scaling.method == "none":
+        return
+    rows = X[:100] if columns is None else columns.encode(X[:100])
+    is_far = np.median(abs(rows - scaling.offset), axis=0) > _FAR * scaling.scale
+    names = np.arange(len(is_far)) if columns is None else np.array(columns.feature_names)
+    far = names[is_far if columns is None else is_far & ~columns.indicator_mask].tolist()
+    # A few rows may just be odd, in a column or two.
+    if len(far) >= (1 if len(rows) >= _FEWEST_ROWS else 5):
+        warn(
+            f"The values of {list_names(far)} are far outside those that the model was trained "
+            "on. Check that they are in the same units."
+        )
+
+
+def looks_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> bool:
+    """Tell whether each row of a wide table keeps to a level of its own, as a sensor would."""
+    if not 5 <= len(frame) < len(columns.used_names) or columns.categories:
+        return False
+    x = columns.encode(frame.iloc[:200]).astype(float)
+    x = x / (abs(x).max() or 1)
+    return bool(np.median(x.std(axis=1)) < 0.02 * np.median(x.std(axis=0)))
+
+
+def follows_its_past(y: NDArray[Any]) -> bool:
+    """Tell whether each target is close to the one before, in rows that aren't sorted by it."""
+    ranks = pd.Series(y.reshape(len(y), -1)[:_SAMPLE_ROWS, 0]).rank()
+    is_sorted = ranks.is_monotonic_increasing or ranks.is_monotonic_decreasing
+    return bool(len(y) >= 50 and not is_sorted and ranks.diff().var() < 0.2 * ranks.var())
 
 
 def find_giveaway(
@@ -18,6 +55,8 @@ def find_giveaway(
 
     ``y`` holds the targets of the rows at the positions ``rows``: floats for quantities.
     """
+    if len(rows) < _FEWEST_ROWS:
+        return None
     chosen = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS]
     sample, y = frame.iloc[rows[chosen]], y[chosen]
     text = list(columns.categories)
