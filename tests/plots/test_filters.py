@@ -97,3 +97,12 @@ def test_other_things_than_fitted_estimators_are_refused(ax, digits):
         plots.filters(SparseAutoencoder(), ax=ax)
     with pytest.raises(TypeError, match="Pipeline that ends in one; got PCA"):
         plots.filters(make_pipeline(digits[0], PCA()), ax=ax)
+
+
+def test_filters_of_whitened_photographs_are_not_speckled_with_colour(ax):
+    patches = sample_patches(load_sample_images().images, 3000, random_state=0)
+    model = SparseAutoencoder(25, sparsity_target=0.01, scaling="zca", random_state=0).fit(patches)
+    pixels = plots.filters(model, image_shape=(8, 8, 3), ax=ax).values.reshape(25, 64, 3)
+    detail = pixels - pixels.mean(axis=1, keepdims=True)
+    grey_share = detail.mean(axis=2).var(axis=1) / detail.var(axis=(1, 2))
+    assert np.median(grey_share) > 0.85

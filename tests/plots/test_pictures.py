@@ -47,6 +47,15 @@ def test_residuals_follow_the_targets_name(ax, spectra):
     ax.figure.savefig(io.BytesIO())  # as mathematics, that name is an error
 
 
+def test_a_trend_runs_in_order_of_time(ax, spectra):
+    model, X, y = spectra
+    backwards = X.set_axis(pd.date_range("2024-03-05", periods=len(X), freq="-1h"))
+    plots.trend(model, backwards, y, target="oil", ax=ax)
+    true, predicted = (line.get_ydata()[::-1] for line in ax.lines)
+    np.testing.assert_allclose(true, y["oil"])
+    np.testing.assert_allclose(predicted, model.predict(X)[:, 0], atol=1e-5)
+
+
 def test_outlier_pictures_find_the_fault(ax, sensors):
     model, X, y = sensors
     for labels in (None, y, y.astype(int), np.where(y, -1, 1)):

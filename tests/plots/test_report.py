@@ -74,14 +74,17 @@ def test_advice_names_settings_as_its_reader_would(report, table):
     assert "Try --early_stopping True, or --fine_tune False." in text
 
 
-def test_a_pipeline_keeps_its_names_and_times(report, sensors):
+def test_a_pipeline_keeps_its_names_and_times(report, ax, sensors):
     X = sensors[1].set_axis(pd.date_range("2024-03-05", periods=200, freq="h"))
     detector = saestack.AutoencoderOutlierDetector(4, contamination=0.001, **QUICK)
     pipeline = make_pipeline(Windows(2), detector).fit(X[:160])
     page = report(pipeline, X)
     assert f"flags {(pipeline.predict(X) == -1).sum()} of 200 rows" in page.text
     assert f"first run of 6 alarms begins at {X.index[160]}" in page.text
-    assert "flow[t-1]" in page.drawn
+    blame = saestack.plots.outlier_columns(pipeline, X[170:], ax=ax)
+    assert (blame.index[0], len(blame.index)) == ("flow", 5)
+    shares = detector.column_shares(pipeline[0].transform(X[170:]))
+    assert blame.values[0] == pytest.approx(shares[:, [2, 7]].sum(axis=1).mean(), abs=1e-5)
 
 
 def test_blame_is_in_each_columns_own_terms(report):

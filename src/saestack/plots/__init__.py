@@ -7,7 +7,7 @@ from saestack.plots.mistakes import worst_rows
 from saestack.plots.outliers import outlier_columns, outlier_scores
 from saestack.plots.reconstruction import reconstructions
 from saestack.plots.report import write_report
-from saestack.plots.supervised import confusion, predictions, residuals
+from saestack.plots.supervised import confusion, predictions, residuals, trend
 from saestack.plots.training import activations, loss
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "residuals",
     "save_filters",
     "strongest_rows",
+    "trend",
     "worst_rows",
     "write_report",
 ]

@@ -13,6 +13,7 @@ from saestack.plots.trial import Trial
 from saestack.plots.verdict import noise
 
 _FEW_ROWS = 50
+_TOO_GOOD = {"accuracy": 0.995, "r2": 0.999}
 
 
 class Advice(NamedTuple):
@@ -100,7 +101,7 @@ def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> 
             f"The baseline, {found.baseline_name}, does better.",
             "A simpler model may suit this data. More rows, even unlabelled ones, may help.",
         )
-    if found.metric in ("accuracy", "r2") and found.score > 0.999 and found.n_rows >= _FEW_ROWS:
+    if found.score > _TOO_GOOD.get(found.metric, 1) and found.n_rows >= _FEW_ROWS:
         yield Advice(
             "The score is all but perfect, which is rare on new rows.",
             "Check that no column gives the answer away, and that the model didn't learn from "

@@ -12,9 +12,10 @@ import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import NDArray
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, INK = (
@@ -133,6 +134,17 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], column
 
 def legend_dot(colour: Any) -> Line2D:
     return Line2D([], [], color=colour, marker="o", markersize=5, linestyle="")
+
+
+def label_rows(ax: Axes, x: NDArray[Any]) -> None:
+    """Label a horizontal axis of times or row numbers."""
+    if x.dtype.kind == "M":
+        ticks = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        labels = ConciseDateFormatter(ticks)  # type: ignore[no-untyped-call]
+        ax.xaxis.set(major_locator=ticks, major_formatter=labels)
+    else:
+        whole = MaxNLocator(5, integer=True, steps=[1, 2, 5])
+        ax.xaxis.set(major_locator=whole, major_formatter="{x:,.0f}", label_text="row")
 
 
 def log_scale(ax: Axes) -> None:

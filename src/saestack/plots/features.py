@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -76,6 +77,11 @@ class Features:
         steps = np.diff(positions)
         is_scale = np.isfinite(positions).all() and ((steps > 0).all() or (steps < 0).all())
         return (positions, "") if is_scale else (np.arange(float(len(self.names))), "column")
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """Each name less its moment in a window: ``flow`` for ``flow[t-2]``."""
+        return [re.sub(r"\[t(-\d+)?\]$", "", name) for name in self.names]
 
     def tiles(self, rows: NDArray[Any]) -> NDArray[Any]:
         return rows.reshape(len(rows), *self.image_shape)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from saestack.plots.drawing import (
@@ -18,6 +18,7 @@ from saestack.plots.drawing import (
     axes_or_new,
     bare,
     count,
+    label_rows,
     legend,
     legend_dot,
     log_scale,
@@ -55,8 +56,7 @@ def outlier_scores(model: Model, X: Any, y: Any = None, *, ax: Axes | None = Non
         is_marked, names = np.zeros(trial.n_rows, bool), ["other rows", "known outliers"]
         is_marked[trial.is_labelled] = trial.is_outlier
     ax, size = axes_or_new(ax), float(np.clip(6000 / len(index), 3, 20))
-    times = trial.row_names.times(index)
-    x, marked = trial.row_names.numbers[index] if times is None else times, is_marked[index]
+    x, marked = trial.row_names.along(index), is_marked[index]
     handles: list[Any] = []
     for part, colour in ((~marked, BLUE), (marked, ORANGE)):
         heights = distances[index[part]]
@@ -64,17 +64,10 @@ def outlier_scores(model: Model, X: Any, y: Any = None, *, ax: Axes | None = Non
         handles.append(legend_dot(colour))
     handles.append(ax.axhline(-trial.model.offset_, color=INK, linestyle="--", linewidth=1))
     legend(ax, handles, [*names, "threshold"])
-    if distances.max() > 10 * np.median(distances) > 0:
+    if distances.max() > 10 * min(np.median(distances), -trial.model.offset_) > 0:
         log_scale(ax)
     ax.set_ylabel("distance from normal")
-    if times is None:
-        ax.set_xlabel("row")
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-    else:
-        ticks = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(ticks)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
+    label_rows(ax, x)
     return Drawing(ax, caption, distances[index], index)
 
 
@@ -88,7 +81,8 @@ def outlier_columns(
 ) -> Drawing:
     """Draw the columns to blame: each one's mean share of the flagged rows' distance.
 
-    Pass one row to explain that row. If no row is flagged, the ten farthest stand in.
+    Pass one row to explain that row. If no row is flagged, the ten farthest stand in. Where
+    several sensors were cut into windows, each sensor's moments are added up.
 
     Returns
     -------
@@ -106,7 +100,14 @@ def outlier_columns(
         rows = np.random.default_rng(0).choice(rows, len(trial.sample), replace=False)
         which = f"{len(rows):,} of {which}"
     shares = trial.network.column_shares(trial.rows(rows)).mean(axis=0, dtype=np.float64)
-    order, features, ax = np.argsort(-shares, kind="stable"), trial.features, axes_or_new(ax)
+    features, ax = trial.features, axes_or_new(ax)
+    caption = f"Each column's share of the distance from normal, averaged over {which}."
+    names = np.array(features.names, dtype=object)
+    if features.kind == "columns" and features.sources != features.names:
+        places, names = pd.factorize(np.array(features.sources, dtype=object))
+        shares = np.bincount(places, shares)
+        caption += " A window's moments are added up."
+    order = np.argsort(-shares, kind="stable")
     if features.kind == "tiles":
         heat = ax.imshow(shares.reshape(features.image_shape).sum(axis=2), cmap="Oranges", vmin=0)
         ax.figure.colorbar(heat, ax=ax, aspect=30, format=PercentFormatter(1))
@@ -121,11 +122,9 @@ def outlier_columns(
         bars = ax.barh(np.arange(len(top)), shares[top], 0.7, color=ORANGE)
         ax.bar_label(bars, [f"{share:.1%}" for share in shares[top]], padding=3, size="small")
         bare(ax)
-        names = [shorten(features.names[column]) for column in top]
-        ax.set_yticks(np.arange(len(top)), names, size="small", **LITERAL)
+        ax.set_yticks(np.arange(len(top)), list(map(shorten, names[top])), size="small", **LITERAL)
         ax.set(xlim=(0, 1.15 * shares.max()), ylim=(max(len(top), 5) - 0.5, -0.5))
-    caption = f"Each column's share of the distance from normal, averaged over {which}."
-    return Drawing(ax, caption, shares[order], np.array(features.names, dtype=object)[order])
+    return Drawing(ax, caption, shares[order], names[order])
 
 
 def farthest_rows(trial: Trial, n_rows: int) -> NDArray[np.intp]:

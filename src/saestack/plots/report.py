@@ -23,7 +23,7 @@ from saestack.plots.mistakes import worst_rows
 from saestack.plots.outliers import outlier_columns, outlier_scores
 from saestack.plots.reconstruction import reconstructions
 from saestack.plots.scores import as_text, measure
-from saestack.plots.supervised import confusion, predictions, residuals
+from saestack.plots.supervised import confusion, predictions, residuals, trend
 from saestack.plots.tables import Table
 from saestack.plots.training import activations, loss
 from saestack.plots.trial import Trial
@@ -129,7 +129,9 @@ def _results(trial: Trial, *, is_scored: bool) -> Iterator[Picture | Table]:
         for target, name in enumerate(trial.targets[0][:_MOST_TARGETS]):
             name = shorten(name, 40)
             yield _picture(f"Predictions of {name}", partial(predictions, *given, target=target), 3)
-            yield _picture(f"Errors in {name}", partial(residuals, *given, target=target), 3)
+            errors = trend if trial.is_log else residuals
+            title = f"{name} along the log" if trial.is_log else f"Errors in {name}"
+            yield _picture(title, partial(errors, *given, target=target), 3)
     elif trial.task == "outliers":
         yield _picture("Scores along the rows", partial(outlier_scores, *given))
         yield _picture("Columns to blame", partial(outlier_columns, trial.model, trial))
@@ -153,7 +155,7 @@ def _features(trial: Trial, spell: Spell) -> Iterator[Picture | Table]:
         title = f"What layer {layer + 1} looks for" if depth > 1 else "What the units look for"
         picture = _picture(title, partial(gallery, layer), height)
         if is_pictures and layer == 0 and trial.task == "features" and _is_dense(model):
-            hint = f" If they look like noise, try {spell('sparsity_target', 0.02)}."
+            hint = f" If they look like noise, try {spell('sparsity_target', 0.01)}."
             picture = picture._replace(caption=picture.caption + hint)
         yield picture
     yield _picture("Map of the codes", partial(code_map, model, trial), height)

@@ -29,6 +29,11 @@ class RowNames:
         are_days = getattr(self._names, "is_normalized", False)
         return str(self._names[row]).removesuffix(" 00:00:00" if are_days else "")
 
+    def along(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """Where these rows lie on an axis: at their times, or else at their numbers."""
+        times = self.times(rows)
+        return self.numbers[rows] if times is None else times
+
     def times(self, rows: NDArray[np.intp]) -> NDArray[np.datetime64] | None:
         """The clock time of these rows, if every one is named by a date or by ISO 8601 text."""
         names = self._names[rows]
@@ -37,7 +42,8 @@ class RowNames:
                 return None
             clock = names.astype(str).str.replace(r"(Z|[+-]\d\d:\d\d)$", "", regex=True)
             names = pd.to_datetime(clock, format="ISO8601", errors="coerce", utc=True)
-        return None if names.hasnans else np.asarray(names.tz_localize(None))
+        is_real = (names.year > 1000) & (names.year < 3000)  # not a gap, nor 9999-12-31 for one
+        return np.asarray(names.tz_localize(None)) if is_real.all() else None
 
 
 def own_row_names(model: Network, frame: Any) -> Any:

@@ -9,7 +9,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from saestack.data.columns import list_names
-from saestack.plots.drawing import BLUE, INK, LITERAL, Drawing, axes_or_new, count, shorten
+from saestack.plots.drawing import (
+    BLUE,
+    INK,
+    LITERAL,
+    ORANGE,
+    Drawing,
+    axes_or_new,
+    count,
+    label_rows,
+    legend,
+    shorten,
+)
 from saestack.plots.features import Model
 from saestack.plots.trial import Trial
 
@@ -91,6 +102,29 @@ def residuals(
     ax.set_ylabel("true − predicted")
     caption = f"A curve or a slope here is a pattern that was missed.{note}"
     return Drawing(ax, caption, true - predicted, index)
+
+
+def trend(
+    model: Model, X: Any, y: Any, *, target: int | str = 0, ax: Axes | None = None
+) -> Drawing:
+    """Draw one target of a regressor, true and predicted, along a log's times or rows.
+
+    Returns
+    -------
+    Drawing
+        As from `predictions`.
+    """
+    trial = Trial.of(model, X, y)
+    name, true, predicted, index, note = _points(trial, target)
+    ax, x = axes_or_new(ax), trial.row_names.along(index)
+    order = np.argsort(x, kind="stable")
+    lines = ax.plot(x[order], true[order], color=BLUE, linewidth=2.2, alpha=0.45)
+    lines += ax.plot(x[order], predicted[order], color=ORANGE, linewidth=0.9)
+    legend(ax, lines, ["true", "predicted"])
+    label_rows(ax, x)
+    ax.set_ylabel(name, **LITERAL)
+    caption = f"A gap that grows along the log means that the process has drifted.{note}"
+    return Drawing(ax, caption, predicted, index)
 
 
 def _most_confused(table: Any) -> NDArray[np.intp]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import r2_score
 
 from saestack.plots.codes import find_strongest
@@ -14,7 +15,7 @@ from saestack.plots.outliers import farthest_rows
 from saestack.plots.scores import as_text
 from saestack.plots.trial import Trial
 
-_MOST_UNITS, _ROWS_A_UNIT = 16_384, 6
+_MOST_UNITS, _ROWS_A_UNIT = 16_384, 5
 _DAY = 86_400
 _HOW_IT_RAN = ("checkpoint", "device", "n_jobs", "stack", "verbose", "warm_start")
 _ENDINGS = {
@@ -78,9 +79,11 @@ def unusual_rows(trial: Trial) -> Table:
     if trial.features.kind == "tiles":  # single pixels say nothing
         return Table(title, caption, ["Row", "Distance"], rows, (1,))
     values = trial.rows(index)
-    blame = _blamer(trial)
+    blame, (source, _) = _blamer(trial), pd.factorize(pd.Index(trial.features.sources))
     for row, value, share in zip(rows, values, trial.network.column_shares(values), strict=True):
-        top = np.argsort(-share, kind="stable")[:3]
+        ranked = np.argsort(-share, kind="stable")
+        _, firsts = np.unique(source[ranked], return_index=True)  # a window's worst moment
+        top = ranked[np.sort(firsts)[:3]]
         row.append([blame(i, value[i]) for i in top[share[top] >= share[top[0]] / 5]])
     caption += (
         " Each column is given as its value vs a normal one. An ordinary value is blamed when it "
@@ -101,7 +104,7 @@ def _blamer(trial: Trial) -> Callable[[int, float], str]:
         if is_indicator[feature]:
             share = f"{np.clip(usual, 0, 1):.0%} of normal rows"
             return f"{shorten(name, 40)}: {'yes' if value else 'no'} vs yes in {share}"
-        if name in dates:
+        if trial.features.sources[feature] in dates:
             # A date with no time of day needs none beside it.
             unit: Any = "s" if value % _DAY else "D"
             pair = np.datetime_as_string(np.array([value, usual]).astype("datetime64[s]"), unit)

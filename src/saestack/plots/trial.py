@@ -108,6 +108,15 @@ class Trial:
         return self.features.tiles((rows - low) / ((high - low) or 1))
 
     @cached_property
+    def is_log(self) -> bool:
+        """Whether the rows follow one another in time, by their names or else by the training's."""
+        times = self.row_names.times(np.arange(min(self.n_rows, 100)))
+        if times is not None:
+            return bool((times[1:] >= times[:-1]).all())
+        is_in_order = bool((np.diff(self.row_names.numbers) > 0).all())
+        return is_in_order and getattr(self.model, "validation_split_", "") in ("runs", "last")
+
+    @cached_property
     def predictions(self) -> NDArray[Any]:
         """Labels, targets, or for a detector each row's distance from normal."""
         if self.task == "outliers":

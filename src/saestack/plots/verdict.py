@@ -116,8 +116,7 @@ def _fine_tuning(found: Evaluation) -> str | None:
 
 def _onset(trial: Trial) -> str:
     """In a log, one alarm may be chance, and a run of them is when something happened."""
-    is_log = getattr(trial.model, "validation_split_", "") in ("runs", "last")
-    if trial.n_rows < _RUN or not (is_log or trial.row_names.times(np.arange(_RUN)) is not None):
+    if trial.n_rows < _RUN or not trial.is_log:
         return ""
     starts = np.flatnonzero(sliding_window_view(trial.is_flagged, _RUN).all(axis=1))
     if not len(starts):
