@@ -12,7 +12,7 @@ import safetensors.numpy
 from safetensors import safe_open
 
 from saestack import AutoencoderClassifier, load, save
-from saestack.data import read_table
+from saestack.data import ColumnEncoder, read_table
 from saestack.storage.treefile import _checksum
 
 ROUNDS = 50
@@ -20,6 +20,7 @@ TEXT = {
     "plain.csv": b'id,size,"a, b",kind\n' + b'1,2.5,"3,5",x\n2,,4,"y ""z"""\n' * 6,
     "european.csv": "\ufeffsep=;\r\nGröße;b\r\n".encode() + b"1,5;1.000,25\r\n" * 8,
     "aligned.txt": b"\n# note\n  u1   u2\n" + b"  1.0e-1   2\n" * 8,
+    "units.csv": b"name,2020\n" + b"".join(b"%d.5 kg,%d\n" % (n, n) for n in range(12)),
     "wide.tsv": ("a\tb\n" + "1\t2\n" * 8).encode("utf-16"),
 }
 IDX = b"\0\0\x08\x03" + np.array([4, 3, 2], ">u4").tobytes() + bytes(range(24))
@@ -59,9 +60,12 @@ def test_the_readers(name, tmp_path):
     for _ in range(ROUNDS):
         path.write_bytes(mutated(FILES[name], rng))
         try:
-            assert read_table(path).n_rows > 0
+            assert len(frame := read_table(path).frame)
         except ValueError as error:
             assert name in str(error), path.read_bytes()  # noqa: PT017
+            continue
+        with suppress(ValueError):
+            assert np.isfinite(ColumnEncoder.learn(frame).encode(frame)).all()
 
 
 def places(node):

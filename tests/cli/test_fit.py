@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.io import savemat
 
 import saestack
 from saestack import load
-from saestack.cli import fitting, tasks
+from saestack.cli import fitting, main, tasks
 from saestack.estimators import trainer
 
 QUICK = "--layers 8 --max-iter 20 -o m.safetensors"
@@ -152,6 +153,25 @@ def test_a_log_is_held_out_from_its_end_unless_that_lacks_classes(plant, run):
     result = run(CLASSIFY)
     assert "at random" in result.out
     assert "flatter" in result.err
+
+
+def test_elapsed_time_is_no_feature_of_a_detector(plant, run):
+    log = plant[["flow", "heat"]].set_index(pd.Index(np.arange(200) / 10, name="t (s)"))
+    log.to_csv("log.csv")
+    run("fit log.csv --task outliers --max-iter 20 -o m.safetensors")
+    log.set_index(log.index + 1000).to_csv("later.csv")
+    table = run("predict m.safetensors later.csv").table
+    assert list(table) == ["t (s)", "outlier"]
+    assert table["outlier"].mean() < 0.2
+
+
+def test_a_closed_pipe_costs_no_model(plant, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as closed, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", closed)
+        assert main(CLASSIFY.split()) == 0
+    assert load("m.safetensors").classes_.tolist() == ["high", "low"]
 
 
 def test_a_drifting_target_and_a_transposed_table_are_pointed_out(plant, run):

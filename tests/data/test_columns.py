@@ -134,6 +134,12 @@ def test_another_unit_is_refused_and_never_dropped_as_an_id():
         ColumnEncoder.learn(pd.DataFrame({"mass": [f"{i + 1},250 kg" for i in range(N)]}))
 
 
+@pytest.mark.parametrize("form", ["({}.5)", "{}.5-", "<{}.5", "{}.5 ± 0.1"])
+def test_decorated_numbers_are_refused_and_never_dropped_as_ids(form):
+    with pytest.raises(ValueError, match="'x' has"):
+        ColumnEncoder.learn(pd.DataFrame({"x": map(form.format, range(N)), "y": 1.5}))
+
+
 def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
     wells = [f"{i // 2}{'ab'[i % 2]}" for i in range(N)]
     encoder = ColumnEncoder.learn(pd.DataFrame({"well": wells, "dose": ["5 mg", "9 mg"] * 30}))
@@ -149,6 +155,9 @@ def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
         ("code", [f"{i:03}" for i in range(N)], True),
         ("time", pd.date_range("2024", periods=N, freq="min"), True),
         ("time", pd.date_range("2024", periods=N, freq="min").astype(str), True),
+        ("Timestamp", 45352 + np.arange(N) / 480, True),
+        ("unix_time", 1_700_000_000 + np.arange(N) ** 2, True),
+        ("update", np.arange(N) / 480, False),
         ("year", np.arange(N) + 1950, False),
         ("dose", np.arange(N, dtype=float), False),
         ("acid", np.arange(N) * 7, False),
@@ -201,6 +210,8 @@ def test_dates_that_could_be_read_either_way_are_refused():
 def test_names_match_in_another_case(table):
     encoder = ColumnEncoder.learn(table)
     assert_array_equal(encoder.encode(table.rename(columns=str.upper)), encoder.encode(table))
+    spectra = ColumnEncoder.learn(pd.DataFrame({"1100": [0.5], "1102": [0.25]}))
+    assert spectra.encode(pd.DataFrame({"1102.0": [2], "1100.0": [1]})).tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(

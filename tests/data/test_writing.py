@@ -35,6 +35,20 @@ def test_round_trip(tmp_path, suffix):
         )
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".npy", ".mat"])
+def test_a_full_disk_is_named_and_keeps_the_old_file(tmp_path, suffix):
+    resource, path = pytest.importorskip("resource"), tmp_path / f"out{suffix}"
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"out{suffix}"):
+            write_table(pd.DataFrame(np.random.default_rng(0).random((100, 4))), path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
 def test_text_never_becomes_a_formula(tmp_path, capsys):
     write_table(pd.DataFrame({"=a": ["+b", "-1", "-", "-1+c"], "x": -2}))
     assert capsys.readouterr().out == "'=a,x\n'+b,-2\n-1,-2\n-,-2\n'-1+c,-2\n"

@@ -1,6 +1,6 @@
 """What ``fit`` trains on: the one place where its data is loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from saestack.cli.suspicions import find_giveaway, looks_transposed
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.folders import ID_COLUMN
 from saestack.data.files.table import Table
+from saestack.data.roles import ticks_evenly
 
 _WITHOUT_TARGETS = {
     None: "learn features, since there is no target",
@@ -74,6 +75,8 @@ def load_dataset(request: Request) -> Dataset:
     }
     left_out = [*dropped, *(() if targets is None else targets), group, ID_COLUMN]
     columns = ColumnEncoder.learn(frame.drop(columns=left_out, errors="ignore"))
+    if request.task == "outliers" or request.window > 1:
+        columns = _without_elapsed_time(columns, frame)
     say("Columns", columns.describe())
     about: dict[str, Any] = {"reading_": reading}
     if shape := _image_shape(request, table, columns):
@@ -93,6 +96,14 @@ def load_dataset(request: Request) -> Dataset:
             request.unlabeled, request, Matcher(columns, reading, shape)
         )
     return data
+
+
+def _without_elapsed_time(columns: ColumnEncoder, frame: pd.DataFrame) -> ColumnEncoder:
+    """Take a signal's first column for an ID if it only ticks on: later rows would outrun it."""
+    first, *others = columns.used_names
+    if not others or not ticks_evenly(frame[first]):
+        return columns
+    return replace(columns, id_columns=[*columns.id_columns, first]).relearn(frame)
 
 
 def _image_shape(request: Request, table: Table, columns: ColumnEncoder) -> tuple[int, ...] | None:

@@ -1,14 +1,15 @@
 """What the commands print. Results go to standard output, and everything else to standard error."""
 
+import os
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 
 def say(label: str, text: str) -> None:
     """Print one line of a result, with its label in a column of its own."""
-    click.echo(f"{click.style(f'{label:<9}', bold=True)} {text}")
+    _echo(f"{click.style(f'{label:<9}', bold=True)} {text}", sys.stdout)
 
 
 def say_model(model: Any, seconds: float) -> None:
@@ -21,11 +22,18 @@ def say_model(model: Any, seconds: float) -> None:
 
 
 def note(text: str) -> None:
-    click.echo(text, err=True)
+    _echo(text, sys.stderr)
 
 
 def warn(text: str) -> None:
-    click.echo(f"{click.style('Warning:', fg='yellow', bold=True)} {text}", err=True)
+    note(f"{click.style('Warning:', fg='yellow', bold=True)} {text}")
+
+
+def _echo(text: str, stream: TextIO) -> None:
+    try:
+        click.echo(text, stream)
+    except BrokenPipeError:  # `fit … | head` must still save its model
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def shows_progress() -> bool:

@@ -10,7 +10,7 @@ from saestack.cli.messages import note, say, warn
 from saestack.cli.request import Request
 from saestack.cli.suspicions import follows_its_past
 from saestack.data.columns import list_names
-from saestack.data.roles import clock_times
+from saestack.data.roles import is_clock
 from saestack.estimators.holdout import held_out_mask
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ def default_split(data: Dataset, request: Request) -> str:
     if request.window > 1:
         return "last"
     frame, y = data.table.frame, None if data.y is None else data.y[data.is_labelled]
-    clocks = (name for name in data.columns.id_columns if clock_times(frame[name]) is not None)
+    clocks = (name for name in data.columns.id_columns if is_clock(frame[name]))
     if (clock := next(clocks, None)) is None:
         is_log = data.task == "regress" and y is not None and follows_its_past(y)
     elif y is None or data.task == "regress" or _end_can_be_scored(y, request.holdout or 0.2):

@@ -143,8 +143,8 @@ def category_codes(column: pd.Series, categories: Sequence[str]) -> NDArray[np.i
     codes, texts = distinct_texts(column)
     exact = {label: position for position, label in enumerate(categories)}
     # Another file may have had its "01" parsed as 1.0, or its "None" as an empty cell.
-    loose = {_loose_key(label): position for label, position in reversed(exact.items())}
-    found = [exact[text] if text in exact else loose.get(_loose_key(text), -1) for text in texts]
+    loose = {loose_key(label): position for label, position in reversed(exact.items())}
+    found = [exact[text] if text in exact else loose.get(loose_key(text), -1) for text in texts]
     return np.array(found, dtype=np.intp)[codes]
 
 
@@ -167,7 +167,8 @@ def _number(text: str) -> float:
         return TRUTH_VALUES.get(text.lower(), np.nan)
 
 
-def _loose_key(text: str) -> Any:
+def loose_key(text: str) -> Any:
+    """What spellings of one label share: "OK" and "ok", "1" and "1.0", or two empty marks."""
     if text.lower() in EMPTY_MARKS:
         return ""
     number = _number(text)

@@ -270,9 +270,9 @@ def select_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     _refuse_repeats(names, wanted)
     positions = {name: position for position, name in enumerate(names)}
     if not positions.keys() >= set(wanted):
-        # Another export may differ in case or spaces. Spare columns only, and only one match.
+        # Another export may have "Flow " or "1100.0". Spare columns only, and only one match.
         spare = positions.keys() - set(wanted)
-        keys = {name: cells.clean_text(name).casefold() for name in [*wanted, *spare]}
+        keys = {name: cells.loose_key(cells.clean_text(name)) for name in [*wanted, *spare]}
         counts, spelling = Counter(keys.values()), {keys[name]: name for name in spare}
         for name in wanted:
             if keys[name] in spelling and counts[keys[name]] == 2:

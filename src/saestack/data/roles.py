@@ -20,7 +20,12 @@ _ID_NAME = re.compile(
     r"|(?i:^(index|idx|level_0|unnamed: 0|#|no\.|(row|record|serial|sample|case)[\W_]?"
     r"(no\.?|nr|num|number)|row)$)"
 )
-_DECORATED_NUMBER = r"[<>~$€£]?\s*[-+]?\d+([,.'\s]\d{3})*([.,]\d+)?(\s*[%$€£]|\s[^\W\d]{1,3})?"
+_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(time[ _]?stamp|date[ _]?(time)?|unix[ _]?time)($|[\W_])")
+# Such as "<0.1", "(12.50)", "12.50-", "3.1 ± 0.2" and "500 g".
+_DECORATED_NUMBER = (
+    r"[(<>≤≥~]?[$€£]?\s*[-+]?\d+([,.'\s]\d{3})*([.,]\d+)?"
+    r"(\s*[-)*%$€£]|\s[^\W\d]{1,3}|\s*±.*)?"
+)
 # A column that repeats this few values sorts rows into kinds; it doesn't name them.
 _FEW_VALUES = 10
 # Below this many rows, distinct values are no evidence: any column may have them by chance.
@@ -34,7 +39,7 @@ def is_id_name(name: str) -> bool:
 
 def could_be_id(name: str, position: int) -> bool:
     """Tell, without reading it, whether a numeric column needs a look from `role_of`."""
-    return position == 0 or is_id_name(name)
+    return position == 0 or is_id_name(name) or _CLOCK_NAME.search(name) is not None
 
 
 def role_of(column: pd.Series, position: int) -> Role:
@@ -53,6 +58,25 @@ def role_of(column: pd.Series, position: int) -> Role:
     if column.dtype.kind in "iufm":
         return _role_of_numbers(column, position)
     return _role_of_text(column, position)
+
+
+def is_clock(column: pd.Series) -> bool:
+    """Tell whether a column gives the time of rows that are in its order."""
+    return _is_numeric_clock(column) or clock_times(column) is not None
+
+
+def ticks_evenly(column: pd.Series) -> bool:
+    """Tell whether a column of numbers rises by one step a row, but for a few gaps."""
+    if column.dtype.kind not in "iuf" or len(column) < _ENOUGH_ROWS:
+        return False
+    steps = np.diff(cells.to_numbers(column))
+    return bool((steps > 0).all() and np.isclose(steps, np.median(steps), 0.05, 0).mean() > 0.9)
+
+
+def _is_numeric_clock(column: pd.Series) -> bool:
+    """Such as seconds since 1970, or a spreadsheet's days, under a name that says so."""
+    is_named = column.dtype.kind in "iuf" and _CLOCK_NAME.search(str(column.name)) is not None
+    return is_named and len(column) >= _ENOUGH_ROWS and _is_in_order(cells.to_numbers(column))
 
 
 def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
@@ -82,6 +106,8 @@ def _named_as_id(column: pd.Series) -> bool:
 def _role_of_numbers(column: pd.Series, position: int) -> Role:
     values = cells.to_numbers(column)
     values = values[np.isfinite(values)]
+    if _is_numeric_clock(column):
+        return "id"
     if not len(values) or (values != np.round(values)).any():
         return "number"
     # A counter stays one after the rows are shuffled and up to a third of them held out.
@@ -98,7 +124,7 @@ def _role_of_numbers(column: pd.Series, position: int) -> Role:
 
 def _role_of_dates(column: pd.Series, forms: list[str]) -> Role:
     # A log's clock names its rows. As a feature it would put every later row out of range.
-    if any(_is_clock(cells.to_seconds(column, form)) for form in forms):
+    if any(_keeps_time(cells.to_seconds(column, form)) for form in forms):
         return "id"
     if len(forms) > 1:
         raise ValueError(
@@ -108,7 +134,7 @@ def _role_of_dates(column: pd.Series, forms: list[str]) -> Role:
     return "date"
 
 
-def _is_clock(seconds: NDArray[np.float64]) -> bool:
+def _keeps_time(seconds: NDArray[np.float64]) -> bool:
     seconds = seconds[~np.isnan(seconds)]
     if len(seconds) < _ENOUGH_ROWS:
         return False

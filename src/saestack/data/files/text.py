@@ -117,13 +117,15 @@ def _quietly(parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _delimiters_add_up(path: Path, dialect: Dialect, n_rows: int) -> bool:
     """Tell, far faster than `_check_widths`, that no parsed row was short."""
+    if dialect.delimiter == SPACES or "16" in dialect.encoding:
+        return False
     with open_text(path, dialect.encoding) as stream:
         above = "".join(islice(stream, dialect.lines_above)).count(dialect.delimiter)
     count, block = 0, np.empty(BLOCK // 4, np.uint8)
     with open_bytes(path) as raw:
         while size := raw.readinto(block.data):
             count += int(np.count_nonzero(block[:size] == ord(dialect.delimiter)))
-    return dialect.delimiter != SPACES and count - above == n_rows * (len(dialect.names) - 1)
+    return count - above == n_rows * (len(dialect.names) - 1)
 
 
 def _check_widths(path: Path, dialect: Dialect) -> None:

@@ -28,6 +28,7 @@ SPARSE_SUFFIXES = (".npz", ".mat")
 _FORMULA = re.compile(rf"{FORMULA_START}(?![-+]\d+(\.\d+)?\Z)", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _WIDE = 8
+_GROUP_ROWS, _GROUP_CELLS = 2**14, 2**26
 _MAT_BYTES = 2**31  # the most that MATLAB loads in a variable, outside its 7.3 format
 
 
@@ -150,6 +151,15 @@ def _write_text(frames: Frames, path: Path, delimiter: str) -> None:
 
 
 def _write_sheet(frames: Frames, path: Path) -> None:
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        _fill_sheet(frames, path)
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError, such as of a full disk
+
+
+def _fill_sheet(frames: Frames, path: Path) -> None:
     import xlsxwriter
 
     settings = {
@@ -186,8 +196,15 @@ def _write_parquet(frames: Frames, path: Path) -> None:
 
     first = convert(next(frames))
     with parquet.ParquetWriter(path, first.schema) as writer:
-        for table in chain([first], map(convert, frames)):
-            writer.write_table(table.cast(first.schema))
+        # The writer keeps 700 bytes for each column of each row group, so few rows make no group.
+        group = first
+        for table in map(convert, frames):
+            if len(group) >= min(_GROUP_ROWS, _GROUP_CELLS // group.num_columns):
+                writer.write_table(group)
+                group = first.schema.empty_table()
+            same = table if table.schema == first.schema else table.cast(first.schema)
+            group = arrow.concat_tables([group, same])
+        writer.write_table(group)
 
 
 def _numbers(frame: pd.DataFrame) -> np.ndarray:
