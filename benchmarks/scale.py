@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-import dask.array as da
-import distributed
 import h5py
 import numpy as np
 import psutil
@@ -18,7 +16,7 @@ from benchmarks.measure import best_time, duration, in_own_process, print_table,
 from saestack import AutoencoderClassifier, SparseAutoencoder
 from saestack.compute.cluster import DaskMatrix
 
-CAP = 600 * 10**6
+CAP = 500 * 10**6
 SHARES = (0.05, 0.28, 0.15, 0.02, 0.23, 0.27)
 
 
@@ -79,6 +77,8 @@ def larger_than_memory(quick):
 
 @contextmanager
 def two_workers():
+    import distributed  # not at the top, where it would count against the capped fits' memory
+
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster):
         yield
@@ -86,6 +86,9 @@ def two_workers():
 
 def on_workers(parts):
     """A Dask array whose shards lie on the workers in turn."""
+    import dask.array as da
+    import distributed
+
     client = distributed.get_client()
     workers, shards = sorted(client.nthreads()), []
     for number, part in enumerate(parts):

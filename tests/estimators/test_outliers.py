@@ -91,6 +91,22 @@ def test_with_many_rows_the_distance_is_mahalanobis():
     np.testing.assert_allclose(distance.by_column(rows).sum(axis=1), distance.squared(rows))
 
 
+def test_with_few_rows_the_distance_uses_their_covariance_plus_a_floor():
+    rows, fresh = np.random.default_rng(0).normal(size=(2, 10, 40))
+    covariance = np.cov(rows.T, bias=True)
+    covariance += (40 / 10) ** 2 * covariance.diagonal().mean() * np.eye(40)
+    expected = cdist(fresh, [rows.mean(axis=0)], "mahalanobis", VI=np.linalg.inv(covariance))
+    np.testing.assert_allclose(Distance.of(rows).squared(fresh), expected[:, 0] ** 2)
+
+
+@pytest.mark.parametrize("n_distinct", [1, 3])
+def test_rounding_does_not_flag_a_row_that_repeats_a_normal_one(n_distinct):
+    X = plant(n_distinct)[np.arange(80) % n_distinct]
+    model = detector().fit(X)
+    assert (model.predict(X * (1 + 1e-7)) == 1).all()
+    assert all(model.predict(row[None]) == 1 for row in X[:3])
+
+
 def test_cardio_is_ranked_well_with_few_false_alarms(data_dir):
     data = loadmat(data_dir / "tables/cardio.mat")
     normal = np.random.default_rng(0).permutation(data["X"][data["y"][:, 0] == 0])

@@ -77,6 +77,8 @@ def test_selection_equals_a_full_sort(seed):
     assert_array_equal(np.sort(values), np.sort(z)[:, -k:])
     assert_array_equal(np.take_along_axis(z, units, 1), values)
     assert all(len(set(row)) == k for row in units)
+    z[3] = np.nan  # as when training diverges
+    assert_array_equal(np.delete(largest(z, k).units, 3, 0), np.delete(units, 3, 0))
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
@@ -191,6 +193,12 @@ def test_a_few_huge_rows_do_not_spoil_the_rest():
     model = quick(80, scaling=None).fit(X)
     assert recovered(atoms, model) > 0.9
     assert model.score(X) > 0.95
+
+
+def test_a_row_of_no_data_markers_does_not_flatten_the_rest():
+    X = planted(2000)[0].astype(np.float32)
+    marked = np.vstack([X, np.full(32, -3.4e38, np.float32)])
+    assert quick().fit(marked).score(X) > 0.7 * quick().fit(X).score(X)
 
 
 def test_mostly_padding_rows_leave_the_dictionary_useful(digits):

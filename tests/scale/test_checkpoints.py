@@ -1,3 +1,4 @@
+import errno
 import multiprocessing
 import time
 
@@ -87,6 +88,20 @@ def test_other_data_or_settings_are_refused(tmp_path):
         clone(model).set_params(sparsity_target=0.2).fit(X, y)
     model.set_params(n_jobs=1).fit(X.astype(np.uint8), y)
     assert (tmp_path / "run").read_bytes() == before
+
+
+def test_a_full_disk_does_not_end_the_fit(tmp_path, monkeypatch):
+    def fill_up(file, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    model = SparseAutoencoder(8, max_iter=10, random_state=0)
+    expected = clone(model).fit(X).transform(X)
+    monkeypatch.setattr("pathlib.Path.write_bytes", fill_up)
+    with pytest.warns(UserWarning, match="without a checkpoint.*Free some space") as caught:
+        model.set_params(checkpoint=tmp_path / "run").fit(X)
+    assert len(caught) == 1
+    assert not list(tmp_path.iterdir())
+    np.testing.assert_array_equal(model.transform(X), expected)
 
 
 def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):

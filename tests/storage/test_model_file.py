@@ -1,6 +1,8 @@
+import errno
 import json
 import pickle
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 import saestack
 from saestack import AutoencoderClassifier, SparseAutoencoder, StackedAutoencoder, load, save
 from saestack.estimators.evaluation import Evaluation
-from saestack.storage.treefile import TreeFile
+from saestack.network.layers import Dense
+from saestack.storage.treefile import TreeFile, _checksum
 
 QUICK = {"max_iter": 5, "random_state": 0}
 rng = np.random.default_rng(0)
@@ -192,6 +195,74 @@ def test_parts_that_do_not_fit_together_are_refused(name, spoil, path):
     setattr(model, name, spoil(getattr(model, name)))
     with pytest.raises(ValueError, match="is damaged"):
         round_trip(model, path)
+
+
+@pytest.mark.parametrize("name", ["sparse", "regressor", "detector", "topk", "cli"])
+def test_a_misshapen_or_nan_tensor_is_refused_or_changes_no_answer(name, path):
+    folder = Path(__file__).with_name("format_1")
+    rows, source = pd.read_csv(folder / "table.csv").dropna()[:4], folder / f"{name}.safetensors"
+    method = "predict" if hasattr(load(source), "predict") else "reconstruct"
+    expected = getattr(load(source), method)(rows)
+    tensors = safetensors.numpy.load_file(source)
+    with safe_open(source, "np") as file:
+        metadata = file.metadata()
+    for key, array in tensors.items():
+        if key.startswith(("layers_", "stages_", "pretrained_")):
+            continue
+        for spoilt in (array[:1], array[None], array * np.nan):
+            changed = tensors | {key: spoilt}
+            checksum = {"crc32": _checksum(metadata["tree"], changed)}
+            safetensors.numpy.save_file(changed, path, metadata | checksum)
+            try:
+                model = load(path)
+            except ValueError:
+                continue
+            np.testing.assert_array_equal(getattr(model, method)(rows), expected, key)
+
+
+@pytest.mark.parametrize(("name", "value"), [("k_", 99), ("k_", 1.5), ("transform", 1)])
+def test_settings_that_do_not_fit_the_weights_are_refused(name, value, path):
+    model = saestack.TopKAutoencoder(8, 2, n_epochs=1).fit(X)
+    setattr(model, name, value)
+    with pytest.raises(ValueError, match=f"is damaged: {name} doesn't fit"):
+        round_trip(model, path)
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        [{"tensor": "big"}] * 10**4,
+        {"array": [""] * 10**4, "dtype": "U10000", "shape": [10**4]},
+        [
+            {
+                "object": "Dense",
+                "id": i,
+                "state": dict.fromkeys(Dense._fields, i and {"same": i - 1}),
+            }
+            for i in range(40)
+        ],
+    ],
+    ids=["one tensor many times", "wide text", "objects within objects"],
+)
+def test_a_small_file_cannot_take_much_memory(tree, path):
+    tree, tensors = json.dumps(tree), {"big": np.zeros(10**4)}
+    metadata = {"format": "saestack model", "format_version": "1", "tree": tree}
+    safetensors.numpy.save_file(tensors, path, metadata | {"crc32": _checksum(tree, tensors)})
+    with pytest.raises(ValueError, match="far more memory"):
+        load(path)
+
+
+def test_a_full_disk_is_named_and_leaves_the_old_file(path, monkeypatch):
+    def fill_up(file, content):
+        file.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    model = round_trip(SparseAutoencoder(2, **QUICK).fit(X), path)
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(OSError, match=r"Can't write .*model\.safetensors: .*Free some space"):
+        save(SparseAutoencoder(3, **QUICK).fit(X), path)
+    assert list(path.parent.iterdir()) == [path]
+    assert_same(load(path), model)
 
 
 def random_tree(rng, depth):

@@ -15,12 +15,13 @@ Where = slice | Positions
 FEW_ROWS = 4096
 """This many rows may always be held in memory."""
 _FEWEST_CHUNKS = 64
-_CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**19, 2**24
+_CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 
 
-def streaming_room(shape: Sequence[int]) -> int:
+def streaming_room(matrix: Any) -> int:
     """The bytes that one array may take, in a job on a matrix that is not in memory."""
-    return min(max(shape[0] * shape[1], 2**24), 2**26)  # a quarter of it, in float32
+    most = 2**26 if getattr(matrix, "is_remote", False) else 2**25  # a cluster's rows come slowly
+    return int(np.clip(matrix.shape[0] * matrix.shape[1], 2**24, most))  # a quarter, in float32
 
 
 def chunk_spans(n_rows: int, width: int, unit: int) -> list[slice]:
@@ -115,7 +116,7 @@ class Chunked:
     @cached_property
     def at_hand(self) -> tuple[Positions, NDArray[Any]]:
         """The positions and rows of one random sample, which then serves all smaller ones."""
-        size = max(streaming_room(self.shape) // (8 * self.shape[1]), FEW_ROWS)
+        size = max(streaming_room(self) // (8 * self.shape[1]), FEW_ROWS)
         positions = self.draw(None, size, np.random.default_rng(0))[0]
         return positions, self[positions]
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from saestack.compute.arrays import Array, namespace, to_numpy
 
+_GROUPS_A_UNIT = 8
 _GATHERED_ELEMENTS = 2**19  # gathered at once: more spill from the cache, fewer fight for the GIL
 
 
@@ -31,22 +32,22 @@ def largest(z: Array, k: int) -> Codes:
         values, units = z.topk(k, sorted=False)
         return Codes(units, values)
     n_rows, n_units = z.shape
-    starts = np.arange(0, z.size, n_units)[:, None]
-    depth = int((n_units / k) ** 0.5)
-    if depth < 4:
-        units = np.argpartition(z, -k, axis=1)[:, -k:]
-        return Codes(units, z.take(units + starts))
-    # A maximum costs a tenth of a selection. So deal the units into groups: the k largest entries
-    # lie in the k groups with the largest maxima, or among the few units left over.
-    n_groups = n_units // depth
-    dealt = depth * n_groups
-    maxima = z[:, :dealt].reshape(n_rows, depth, n_groups).max(axis=1)
-    groups = np.argpartition(maxima, -k, axis=1)[:, -k:] + starts
-    members = groups[:, None] + np.arange(0, dealt, n_groups)[:, None]
-    places = np.hstack([members.reshape(n_rows, -1), starts + np.arange(dealt, n_units)])
-    best = np.argpartition(z.take(places), -k, axis=1)[:, -k:]
-    places = np.take_along_axis(places, best, axis=1)
-    return Codes(places - starts, z.take(places))
+    # Selecting values is several times faster than selecting their places, and a maximum faster
+    # still. The kth largest of some groups' maxima is a bar that k entries pass, and few more.
+    n_groups, peaks = _GROUPS_A_UNIT * k, z
+    if n_units >= 4 * n_groups and n_rows > 8:
+        peaks = z[:, : n_units - n_units % n_groups].reshape(n_rows, -1, n_groups).max(axis=1)
+    bar = np.partition(peaks, -k)[:, -k, None]
+    places = np.flatnonzero(~(z < bar))  # so written that a row of NaN has k entries too
+    if len(places) > n_rows * k:
+        counts = np.bincount(places // n_units)[:, None]
+        passed = np.full((n_rows, counts.max()), -np.inf, z.dtype)
+        passed[np.arange(counts.max()) < counts] = z.take(places)
+        # Stable, so that a tie is broken alike whatever rows share the block.
+        best = np.sort(np.argsort(passed, stable=True)[:, -k:])
+        places = places[best + counts.cumsum(axis=0) - counts]
+    chosen = places.reshape(n_rows, k)
+    return Codes(chosen - np.arange(0, z.size, n_units)[:, None], z.take(chosen))
 
 
 def combine(codes: Codes, atoms: Array) -> Array:

@@ -1,6 +1,7 @@
 """The file from which a killed fit resumes."""
 
 import time
+import warnings
 import zlib
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ class Checkpoint:
     fingerprints: dict[str, int] = field(default_factory=dict)
     stages: list[dict[str, Any]] = field(default_factory=list)
     _due: float = 0.0
+    _has_warned: bool = False
 
     @classmethod
     def open(cls, path: Any, estimator: Any, seed: int) -> "Checkpoint":
@@ -68,7 +70,12 @@ class Checkpoint:
             plain = {name: _on_host(value) for name, value in vars(state).items()}
             self.stages[number:] = [{"state": plain, **record}]
             saved = {"seed": self.seed, "fingerprints": self.fingerprints, "stages": self.stages}
-            _FILE.write(saved, self.path)
+            try:
+                _FILE.write(saved, self.path)
+            except OSError as error:  # a full disk must not cost the training that it was to keep
+                if not self._has_warned:
+                    warnings.warn(f"Training goes on without a checkpoint. {error}", stacklevel=2)
+                self._has_warned = True
             self._due = began + _PAUSE_RATIO * (time.monotonic() - began)
 
 

@@ -8,6 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 from saestack.data.scaling import Floats
 
 _MOST_DIRECTIONS = 256
+_ROUNDING = 1e-8  # a variance well above that of float32's rounding, in scaled units
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +26,18 @@ class Distance:
         mean = rows.mean(axis=0, dtype=np.float64)
         spread = (rows - mean) / np.sqrt(n_rows)
         total = float(np.vdot(spread, spread))
-        if n_columns <= 4 * _MOST_DIRECTIONS:
+        if n_rows <= min(n_columns // 2, _MOST_DIRECTIONS):  # the rows span all there is to see
+            variances, mixtures = np.linalg.eigh(spread @ spread.T)
+            is_seen = variances >= 1e-10 * variances[-1]
+            variances, directions = variances[is_seen], spread.T @ mixtures[:, is_seen]
+            directions /= np.sqrt(variances + 1e-300)
+        elif n_columns <= 4 * _MOST_DIRECTIONS:
             variances, directions = np.linalg.eigh(spread.T @ spread)
         else:
             _, singular, found = randomized_svd(spread, _MOST_DIRECTIONS, n_iter=2, random_state=0)
             variances, directions = singular**2, found.T
         # The fewer the rows for each column, the less that a small variance can be believed.
-        floor = max(1e-4, (n_columns / n_rows) ** 2) * max(total / n_columns, 1e-8)
+        floor = max(1e-4, (n_columns / n_rows) ** 2) * total / n_columns + _ROUNDING
         unseen = max(total - variances.sum(), 0) / max(n_columns - len(variances), 1)
         rest = (unseen + floor) ** -0.5 if len(variances) < n_columns else 0.0
         gains = (np.maximum(variances, 0) + floor) ** -0.5 - rest
@@ -42,12 +48,13 @@ class Distance:
 
     def by_column(self, rows: Floats) -> Floats:
         """Each column's part of the squared distance."""
-        centred = rows - self.mean
-        whitened = (centred @ self.directions * self.gains) @ self.directions.T
-        return np.square(whitened + self.rest * centred, dtype=np.float64)
+        return np.square(self._whitened(rows - self.mean), dtype=np.float64)
 
     def squared(self, rows: Floats) -> Floats:
-        if self.rest:
-            return np.asarray(self.by_column(rows).sum(axis=1))
-        whitened = (rows - self.mean) @ self.directions * self.gains
+        centred = rows - self.mean
+        # With every direction known, turning back to the columns would change no length.
+        whitened = self._whitened(centred) if self.rest else centred @ self.directions * self.gains
         return np.asarray(np.einsum("ij,ij->i", whitened, whitened, dtype=np.float64))
+
+    def _whitened(self, centred: Floats) -> Floats:
+        return (centred @ self.directions * self.gains) @ self.directions.T + self.rest * centred

@@ -64,7 +64,7 @@ def _stored(X: Any) -> Matrix:
 def as_rows(runner: Runner, matrix: Matrix, **fields: Any) -> Rows:
     """Rows, with little room for copies unless the matrix is itself in memory."""
     if not is_in_memory(matrix):
-        fields["room"] = streaming_room(matrix.shape)
+        fields["room"] = streaming_room(matrix)
     return Rows(runner, matrix, **fields)
 
 

@@ -9,19 +9,19 @@ from scipy.ndimage import median_filter
 from saestack.data.scaling import Floats
 from saestack.estimators.distance import Distance
 
-_FEWEST_ROWS = 50
+_FEWEST_ROWS, _MOST_COLUMNS = 50, 256
 _PIECES = 64
 _SHORTEST_MODE = 4  # pieces
 _JUMP = 5  # times that column's usual step between pieces
 
 
-def is_log(rows: Floats) -> bool:
-    """Whether rows resemble their neighbours, in any direction in which they vary."""
+def is_log(rows: Floats, lag: int = 1) -> bool:
+    """Whether rows resemble those `lag` before them, in any direction in which they vary."""
     if len(rows) < _FEWEST_ROWS:
         return False
-    x = _standardised(rows)
+    x = _standardised(rows[:, np.random.default_rng(0).permutation(rows.shape[1])[:_MOST_COLUMNS]])
     distance = Distance.of(x)
-    spread, steps = distance.squared(x).mean(), distance.squared(np.diff(x, axis=0)).mean()
+    spread, steps = distance.squared(x).mean(), distance.squared(x[lag:] - x[:-lag]).mean()
     # Whitened, `spread` counts the directions, and the left side adds up their autocorrelations.
     return bool(spread - steps / 2 > 0.02 * spread + 4 * np.sqrt(spread / len(x)))
 

@@ -129,7 +129,8 @@ class AutoencoderOutlierDetector(Unrolled):
             threshold = self._threshold(self._learn(trainer, rows, reach, unseen))
             if self.validation_split_ == "runs":
                 threshold = self._allow_for_drift(threshold, trainer, scaled, weight, reach)
-            self.offset_ = -threshold
+            # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
+            self.offset_ = -(1.0001 * threshold + 0.01)
         return self
 
     def score_samples(self, X: Any) -> Floats:
@@ -191,7 +192,7 @@ class AutoencoderOutlierDetector(Unrolled):
         counted = np.flatnonzero(weight)
         stride = -(-len(counted) // FEW_ROWS)
         x, weight = log.take(counted[::stride]).cached().block().x, weight[counted[::stride]]
-        if not logs.is_log(x):
+        if not logs.is_log(x, lag=-(-len(x) // 100)):  # it forgets well within a run
             return threshold
 
         def distances(seen: NDArray[np.bool_], unseen: NDArray[np.bool_]) -> Floats:

@@ -1,4 +1,4 @@
-"""The model file: which classes it may hold, and what a whole model looks like."""
+"""The model file: which classes it may hold, and how each is taken apart and built again."""
 
 import os
 from dataclasses import fields
@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack import __version__
 from saestack.estimators.base import Network
-from saestack.network.activations import ACTIVATIONS
+from saestack.estimators.wholeness import check_whole
 from saestack.network.layers import Dense
 from saestack.storage.treefile import TreeFile
 
@@ -105,8 +105,8 @@ class _ModelParts:
         if not issubclass(kind, Network):
             return kind(**state)
         model = kind()  # a parameter that the file lacks keeps its default
-        vars(model).update(state)
-        _check_shapes(model)
+        vars(model).update({key: state[key] for key in state if key not in _LEFT_BEHIND})
+        check_whole(model)
         return model
 
 
@@ -122,46 +122,3 @@ def _estimator_state(model: Network) -> dict[str, Any]:
     }
     # First, so that tensors which other parts share are named after the model's own weights.
     return {name: state[name] for name in ("coefs_", "intercepts_", "scaling_")} | state
-
-
-def _check_shapes(model: Any) -> None:
-    """Refuse parts that don't fit together, which would else fail later or broadcast silently."""
-
-    def expect(name: str, array: Any, *shape: int) -> None:
-        if np.shape(array) != shape:
-            raise ValueError(f"{name} has shape {np.shape(array)} where {shape} is expected")
-
-    def check_scaling(name: str, n_columns: int) -> int:
-        scaling = getattr(model, name)
-        n_scaled = n_columns if scaling.rotation is None else scaling.rotation.shape[-1]
-        for part in ("offset", "scale", *["squash"] * (scaling.squash is not None)):
-            expect(f"{name}.{part}", getattr(scaling, part), n_columns)
-        if scaling.rotation is not None:
-            expect(f"{name}.rotation", scaling.rotation, n_columns, n_scaled)
-            expect(f"{name}.unrotation", scaling.unrotation, n_scaled, n_columns)
-        return n_scaled
-
-    columns = model.columns_
-    n_features = model.n_features_in_ if columns is None else len(columns.feature_names)
-    widths = [check_scaling("scaling_", n_features), *map(len, model.intercepts_)]
-    n_hidden, n_layers = len(model.hidden_layer_sizes_), len(widths) - 1
-    expect("activations_", model.activations_, n_layers)
-    if len(model.coefs_) != n_layers or not 0 < n_hidden < n_layers:
-        raise ValueError("coefs_ has too few or too many layers")
-    layers = zip(model.coefs_, model.intercepts_, model.activations_, strict=True)
-    for depth, (weight, bias, activation) in enumerate(layers):
-        expect(f"coefs_[{depth}]", weight, *widths[depth : depth + 2])
-        expect(f"intercepts_[{depth}]", bias, widths[depth + 1])
-        if activation not in (*ACTIVATIONS, "topk"):
-            raise ValueError(f"{activation!r} is no activation")
-    if list(model.hidden_layer_sizes_) != widths[1 : n_hidden + 1]:
-        raise ValueError("hidden_layer_sizes_ doesn't match the weights")
-    if hasattr(model, "predict_proba"):
-        expect("classes_", model.classes_, widths[-1])
-    elif hasattr(model, "target_scaling_"):
-        check_scaling("target_scaling_", widths[-1])
-    else:
-        expect("the last bias", model.intercepts_[-1], widths[0])
-    if hasattr(model, "residual_distance_"):
-        expect("residual_distance_.mean", model.residual_distance_.mean, widths[0])
-        expect("code_distance_.mean", model.code_distance_.mean, widths[n_hidden])

@@ -196,4 +196,6 @@ class _RecordEncoder(Encoder):
 
     def forward(self, x: Array) -> NDArray[Any]:  # type: ignore[override]
         units, values = map(to_numpy, super().forward(x))
-        return np.rec.fromarrays([units, values], _record(values.dtype))
+        records = np.empty(units.shape, _record(values.dtype))
+        records["unit"], records["value"] = units, values
+        return records

@@ -10,6 +10,7 @@ from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.solvers.rowwise import Rate, Schedule
 
 _WIDE = 64  # columns
+_SAMPLE_ROWS = 256
 
 
 def n_components(n_rows: int, n_columns: int) -> int:
@@ -60,7 +61,14 @@ def scaling(raw: Rows, bounds: Bounds) -> Scaling:
     spared = 10 if len(deviations) >= _WIDE else 0
     low, high = np.percentile(deviations, [spared, 100 - spared])
     loudest = deviations.max()
-    if high > 10 * low or loudest > 1000 * high:
-        return learn_scaling(raw, bounds, "auto")
     scale = loudest * np.linalg.norm(deviations / loudest)
+    if high > 10 * low or loudest > 1000 * high or _usual_distance(raw, scale) < 1e-3:
+        return learn_scaling(raw, bounds, "auto")
     return Scaling("common", standard.offset, np.full(len(standard.scale), scale))
+
+
+def _usual_distance(raw: Rows, unit: float) -> float:
+    """Between different rows. It is tiny beside the deviation if a few wild values rule that."""
+    x = raw.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x
+    distances = np.linalg.norm(np.subtract(x[1:], x[:-1], dtype=float) / unit, axis=1)
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

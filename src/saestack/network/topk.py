@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from saestack.compute.arrays import Array, like, namespace
+from saestack.compute.arrays import Array, like
 from saestack.compute.codes import Codes, combine, largest
 
 
@@ -27,7 +27,7 @@ class Encoder(_Layer):
         z = x @ self.weight
         z += self.bias
         units, values = largest(z, self.k)
-        return Codes(units, namespace(x).clip(values, 0, None))
+        return Codes(units, values * (values > 0))
 
 
 class Decoder(_Layer):

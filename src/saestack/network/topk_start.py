@@ -14,7 +14,6 @@ Floats = NDArray[Any]
 _FAR = 5  # times the median distance from the centre
 _JITTER = 0.3  # parts the atoms that start from the same row, where rows are few
 _RIDGE = 2.0  # of the mean variance: only directions stronger than this are damped much
-_WIDEST_MIXER = 2048
 _BOLDNESS = 1.3  # the least-squares gain of an untrained dictionary is too timid
 
 
@@ -38,7 +37,7 @@ class Frame(NamedTuple):
         centre = x[distances <= _FAR * np.median(distances)].mean(axis=0)
         usual = float(np.median(distances[distances > 0])) if distances.any() else 0.0
         size = max(usual / n_columns**0.5, least_size) or 1.0
-        if n_columns > max(_WIDEST_MIXER, n_units):  # it would outweigh the model
+        if n_columns > max(len(x), n_units):  # too costly beside the model, and too ill known
             return cls(centre, size, None)
         directions = unit_rows((x - centre) / size)
         damping = directions.T @ directions * (n_columns / len(x) / _RIDGE)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(
@@ -47,6 +50,11 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         with temporary.open("rb+") as stream:
             os.fsync(stream.fileno())
         temporary.replace(target.resolve())
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        cause = f"Can't write {target}: {os.strerror(error.errno)}."
+        raise OSError(error.errno, f"{cause} Free some space, or write elsewhere.") from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
 
-_MOST_PADDING = 2**16  # bytes by which a text type may be wider than its longest item
+_NODE_BYTES = 16
 
 
 class Objects(Protocol):
@@ -29,11 +29,9 @@ def flatten(value: Any, objects: Objects | None = None) -> tuple[Any, Tensors]:
     return flattener.node(value, "model"), flattener.tensors
 
 
-def restore(
-    node: Any, tensor: Callable[[str], NDArray[Any]], objects: Objects | None = None
-) -> Any:
-    """Undo `flatten`. ``tensor(name)`` gives a tensor, which is copied for each use."""
-    return _Restorer(tensor, objects).value(node)
+def restore(node: Any, tensors: Tensors, room: int, objects: Objects | None = None) -> Any:
+    """Undo `flatten`, unless the result, with its repeats, would take more bytes than `room`."""
+    return _Restorer(tensors, room, objects).value(node)
 
 
 class _Flattener:
@@ -96,11 +94,12 @@ class _Flattener:
 
 
 class _Restorer:
-    def __init__(self, tensor: Callable[[str], NDArray[Any]], objects: Objects | None) -> None:
-        self._tensor, self._objects = tensor, objects
-        self._built: dict[int, Any] = {}
+    def __init__(self, tensors: Tensors, room: int, objects: Objects | None) -> None:
+        self._tensors, self._room, self._objects = tensors, room, objects
+        self._built: dict[int, tuple[Any, int]] = {}  # id -> the object and its bytes
 
     def value(self, node: Any) -> Any:
+        self._spend(_NODE_BYTES)
         match node:
             case None | bool() | int() | float() | str():
                 return node
@@ -117,26 +116,30 @@ class _Restorer:
             case {"type": str(dtype)}:
                 return np.dtype(dtype)
             case {"scalar": item, "dtype": str(dtype)}:
-                return _array_of([self.value(item)], dtype)[0]
+                return self._array_of([self.value(item)], dtype)[0]
             case {"array": list(items), "dtype": str(dtype), "shape": list(shape)}:
-                return _array_of(self.value(items), dtype).reshape(shape)
+                return self._array_of(self.value(items), dtype).reshape(shape)
             case {"tensor": str(name)}:
-                array = np.array(self._tensor(name), order=node.get("order", "C"))
+                self._spend(self._tensors[name].nbytes)
+                array = np.array(self._tensors[name], order=node.get("order", "C"))
                 if "dtype" in node and np.dtype(node["dtype"]).kind not in "mM":
                     raise ValueError(f"a tensor can't have the type {node['dtype']}")
                 return array.astype(node.get("dtype", array.dtype), copy=False)
             case {"same": int(number)}:
-                return self._built[number]
+                self._spend(self._built[number][1])
+                return self._built[number][0]
             case {"object": str(name), "id": int(number), "state": dict(state)} if self._objects:
-                state = {key: self.value(item) for key, item in state.items()}
-                self._built[number] = self._objects.build(name, state)
-                return self._built[number]
+                before = self._room
+                built = self._objects.build(name, {k: self.value(v) for k, v in state.items()})
+                self._built[number] = built, before - self._room
+                return built
         raise ValueError(f"it has an entry of an unknown kind, {str(node)[:60]}")
 
+    def _array_of(self, items: list[Any], dtype: str) -> NDArray[Any]:
+        self._spend(len(items) * np.dtype(dtype).itemsize)
+        return np.fromiter(items, dtype, len(items))
 
-def _array_of(items: list[Any], dtype: str) -> NDArray[Any]:
-    """Refuses a type so wide that a few bytes of a file would take gigabytes."""
-    longest = max((len(item) for item in items if isinstance(item, str | bytes)), default=0)
-    if np.dtype(dtype).itemsize > 4 * longest + _MOST_PADDING:
-        raise ValueError(f"the type {dtype} is far wider than its values")
-    return np.fromiter(items, dtype, len(items))
+    def _spend(self, n_bytes: int) -> None:
+        self._room -= n_bytes
+        if self._room < 0:
+            raise ValueError("it would take far more memory than a file of its size can need")

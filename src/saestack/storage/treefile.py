@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from saestack.storage.atomic import atomic_write
 from saestack.storage.tree import Objects, Tensors, flatten, restore
 
+_LEAST_ROOM, _MOST_GROWTH = 2**25, 64  # equal arrays are stored once, so a file grows on loading
 _MALFORMED = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 
 
@@ -56,8 +57,9 @@ class TreeFile:
         tree = metadata.get("tree", "")
         if metadata.get("crc32") != _checksum(tree, tensors):
             raise ValueError(f"{path} is damaged: its contents don't match its checksum.")
+        room = _LEAST_ROOM + _MOST_GROWTH * Path(path).stat().st_size
         try:
-            return restore(json.loads(tree), tensors.__getitem__, self.objects)
+            return restore(json.loads(tree), tensors, room, self.objects)
         except _MALFORMED as error:
             writer = metadata.get("saestack_version")
             is_ours = writer == self.release
