@@ -86,7 +86,7 @@ def encode(layer: int, active: bool, **given: Any) -> None:
             write_sparse(chunks, names, batch.output)
     else:
         note(
-            f"Writing {len(names):,} codes a row, of which {k} at most are not 0. "
+            f"Each row has {len(names):,} codes, of which {k} at most are not 0. "
             "--active, .npz and .mat leave the zeros out."
         )
         batch.write(fitted, dense, len(names))

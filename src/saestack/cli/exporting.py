@@ -26,7 +26,7 @@ def export(model: Path, output: Path, form: str | None, encoded: bool, dtype: st
     if not suffix and hasattr(fitted, "k_"):
         raise ValueError("Add --format saelens, or end the name in .onnx, .pt2, .npz or .mat.")
     try:
-        saestack.export.export(fitted, output, encoded=encoded, **{"dtype": dtype} if dtype else {})
+        saestack.export.export(fitted, output, encoded=encoded, dtype=dtype or "float64")
     except ValueError as error:
         raise ValueError(str(error).replace("encoded=True", "--encoded")) from error
     say("Saved", str(output))

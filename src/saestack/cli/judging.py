@@ -51,7 +51,8 @@ def evaluate(
         trained = Matcher.of(fitted).training.get("target")
         lacks = f"has no column {list_names(trained)}" if trained else "gives no targets"
         raise ValueError(f"{data} {lacks} to score against. Add --target COLUMN or --labels FILE.")
-    warn_if_out_of_range(*model_input(fitted, table.frame[:100], np.arange(len(table.frame[:100]))))
+    top = table.frame[:100]
+    warn_if_out_of_range(*model_input(fitted, top, np.arange(len(top))))
     if table.stream is None:
         found = scoring.scores(*model_input(fitted, table.frame, rows), y)
     else:
@@ -151,7 +152,8 @@ def _read_known(
     own = targets.columns.tolist() if asked and in_frame and targets is not None else ()
     unmatched, table = table, matcher.match_table(table, path, reading.get("drop", ()), own)
     present = table.frame.columns
-    if targets is None and wanted and {*map(str.casefold, wanted)} <= {*map(str.casefold, present)}:
+    has_wanted = wanted and {*map(str.casefold, wanted)} <= {*map(str.casefold, present)}
+    if targets is None and has_wanted:
         # Under the file's own names, its other columns need not be read.
         is_renamed = not present.equals(unmatched.frame.columns)
         targets = pick_whole(table if is_renamed else unmatched, wanted, path)

@@ -99,8 +99,9 @@ def pick(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataFrame:
     try:
         return select_columns(frame, list(dict.fromkeys(names)))
     except ValueError:
-        missing = [name for name in names if name not in frame]
         known = frame.columns.tolist()
+        folded = set(map(str.casefold, known))
+        missing = [name for name in names if name.casefold() not in folded] or names
         has = list_names(known, 30)
         if is_numbered(known):
             has = f"no header, so they are 0 to {len(known) - 1}; if it does have one, add --header"

@@ -85,6 +85,7 @@ def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
         return None
     for form in cells.date_forms(column.iloc[:1000]):
         with suppress(ValueError):
+            cells.to_seconds(column.iloc[:100], form)  # turns down a long column of names at once
             seconds = cells.to_seconds(column, form)
             if np.isfinite(seconds).any() and _is_in_order(seconds[np.isfinite(seconds)]):
                 return seconds

@@ -21,6 +21,7 @@ from saestack.data.roles import is_id_name
 
 BLOCK = 1 << 20
 SPACES = " "
+_NAMED_DELIMITERS = {"\\t": "\t", "tab": "\t", "space": SPACES}
 _PARSEABLE = re.compile(r"(?i)([-+\d.,e]+|true|false)$")
 # A table has too few words to tell more code pages apart: "°C" alone would pass for Thai,
 # and "Köln" for Russian.
@@ -52,9 +53,8 @@ def sniff(path: Path, options: ReadOptions) -> Dialect:
         lines = stream.readlines(BLOCK // 16)
         lines += [line for _ in range(12 - len(lines)) if (line := stream.readline())]
         has_bare_returns = "\r" in (stream.newlines or ()) and stream.newlines != "\r\n"
-    delimiter = {"\\t": "\t", "tab": "\t", "space": SPACES}.get(
-        options.delimiter or "", options.delimiter
-    ) or _find_delimiter(lines)
+    delimiter = options.delimiter or _find_delimiter(lines)
+    delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
     if len(delimiter) != 1 or options.decimal not in (None, ".", ","):
         raise ValueError("the delimiter must be one character, and the decimal mark '.' or ','.")
     numbered = list(split_lines(lines, delimiter))
