@@ -169,6 +169,8 @@ def test_a_log_is_told_from_shuffled_rows_even_by_a_faint_drift(unit):
     X = rng.normal(size=(600, 1)) + 0.01 * drifting(600, [50, 0.01, 0.01], rng)
     assert logs.is_log(unit * X)
     assert not any(logs.is_log(unit * rng.permutation(X)) for _ in range(20))
+    X[300] = 1e30
+    assert logs.is_log(unit * X)
     assert not logs.is_log(np.full((600, 3), unit))
 
 

@@ -59,6 +59,9 @@ def _changes_of_mode(rows: Floats) -> list[int]:
 
 
 def _standardised(rows: Floats) -> Floats:
-    x = np.subtract(rows, rows[0], dtype=float)
+    x = rows.astype(float)
+    x -= np.median(x, axis=0)
+    low, high = np.quantile(x, [0.02, 0.98], axis=0)
+    x = np.clip(x, 2 * low - high, 2 * high - low)  # or a few wild rows would hide all the rest
     x /= abs(x).max(axis=0) + 1e-300  # so that squares neither overflow nor vanish
     return np.asarray((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import to_numpy
 from saestack.compute.chunked import FEW_ROWS
-from saestack.compute.rows import Block, Rows
+from saestack.compute.rows import Block
 from saestack.data.scaling import Floats
 from saestack.data.sources import Matrix
 from saestack.estimators import defaults, inputs, logs
@@ -21,7 +21,7 @@ from saestack.estimators.stacked import Unrolled
 from saestack.estimators.trainer import Trainer
 from saestack.network.layers import Dense, forward
 
-Reach = tuple[float, float]
+Mask = NDArray[np.bool_]
 
 _SAMPLE_ELEMENTS = 2**23
 _THRESHOLD_ROWS = 2**18
@@ -111,24 +111,11 @@ class AutoencoderOutlierDetector(Unrolled):
             if not trainer.resumes:
                 self._learn_columns(X)
             matrix = self._matrix(X)
-            n_rows = matrix.shape[0]
-            weight = inputs.check_weights(1 if sample_weight is None else sample_weight, n_rows)
-            assert weight is not None
+            weight = inputs.check_weights(sample_weight, matrix.shape[0])
             is_held = self._hold_out(matrix, groups, trainer.rng())
-            held = np.flatnonzero(is_held & (weight > 0))
-            if not 0 < len(held) < np.count_nonzero(weight):
-                raise ValueError("Too few rows have a weight above zero to hold some out.")
-            rows, reach = self._training_rows(
-                trainer, matrix, weight * ~is_held, rescale=not trainer.resumes
-            )
-            if sample_weight is None:
-                rows = replace(rows, weight=None)
-            prepare = inputs.Prepare(self.scaling_, self.dtype)
-            scaled = inputs.as_rows(trainer.runner.on_host(), matrix, prepare=prepare)
-            unseen = scaled.take(held).sample(_THRESHOLD_ROWS, trainer.rng())
-            threshold = self._threshold(self._learn(trainer, rows, reach, unseen))
+            threshold = self._threshold(self._learn(trainer, matrix, weight, ~is_held, is_held))
             if self.validation_split_ == "runs":
-                threshold = self._allow_for_drift(threshold, trainer, scaled, weight, reach)
+                threshold = self._allow_for_drift(threshold, trainer, matrix, weight)
             # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
             self.offset_ = -(1.0001 * threshold + 0.01)
         return self
@@ -162,43 +149,56 @@ class AutoencoderOutlierDetector(Unrolled):
         decoders = self._layers[len(self.hidden_layer_sizes_) :]
         return _Scorer(decoders, self.residual_distance_, self.code_distance_)
 
-    def _hold_out(self, matrix: Matrix, groups: Any, rng: np.random.Generator) -> NDArray[np.bool_]:
+    def _hold_out(self, matrix: Matrix, groups: Any, rng: np.random.Generator) -> Mask:
         n_rows, fraction = matrix.shape[0], self.validation_fraction
         split = self.validation_split_ = chosen(self.validation_split, "random")
         if self.validation_split == "auto" and groups is None:
-            inputs.refuse_non_finite(first := matrix[:_ORDER_ROWS])
-            if logs.is_log(first):
+            first = matrix[:_ORDER_ROWS]
+            if logs.is_log(first[np.isfinite(first).all(axis=1)]):  # the others are refused later
                 self.validation_split_ = "runs"
                 return logs.ends_of_parts(n_rows, fraction)
         return held_out_mask(n_rows, fraction, split, groups=groups, random_state=rng)
 
-    def _learn(self, trainer: Trainer, rows: Rows, reach: Reach, unseen: Rows) -> Floats:
-        """Train, measure what is normal, and return the distances of the `unseen` rows."""
+    def _learn(
+        self, trainer: Trainer, matrix: Matrix, weight: Floats | None, seen: Mask, unseen: Mask
+    ) -> Floats:
+        """Train on the `seen` rows, measure what is normal, and return the `unseen` distances."""
+        counts = np.ones(len(seen)) if weight is None else weight
+        if not (counts[seen].any() and counts[unseen].any()):
+            raise ValueError("Too few rows have a weight above zero to hold some out.")
+        rows, reach = self._training_rows(
+            trainer, matrix, counts * seen, rescale=not trainer.resumes
+        )
+        if weight is None:
+            rows = replace(rows, weight=None)
         self._train(trainer, rows, reach, [defaults.layer_width(rows.n_columns)])
         size = max(_SAMPLE_ELEMENTS // max(rows.n_columns, 256), 1024)
         x = to_numpy(rows.sample(size, trainer.rng()).block().x)
         self.code_distance_ = Distance.of(forward(self._encoders, x))
         self.residual_distance_ = Distance.of(x - forward(self._layers, x))
-        return -np.concatenate(unseen.map(self._score_block, self.hidden_layer_sizes_[0]))
+        prepare, index = inputs.Prepare(self.scaling_, self.dtype), np.flatnonzero(counts * unseen)
+        held = inputs.as_rows(trainer.runner.on_host(), matrix, prepare=prepare, index=index)
+        held = held.sample(_THRESHOLD_ROWS, trainer.rng())
+        return -np.concatenate(held.map(self._score_block, self.hidden_layer_sizes_[0]))
 
     def _allow_for_drift(
-        self, threshold: float, trainer: Trainer, log: Rows, weight: Floats, reach: Reach
+        self, threshold: float, trainer: Trainer, log: Matrix, weight: Floats | None
     ) -> float:
         """Raise the threshold to that of rows which are far in time from any training row.
 
         Short runs share their slow drifts with the rows around them, and fresh rows won't. So
         trial models each leave out a whole quarter of the log, which is thinned if it is long.
         """
-        counted = np.flatnonzero(weight)
+        counted = np.arange(log.shape[0]) if weight is None else np.flatnonzero(weight)
         stride = -(-len(counted) // FEW_ROWS)
-        x, weight = log.take(counted[::stride]).cached().block().x, weight[counted[::stride]]
+        x, weight = log[counted[::stride]], None if weight is None else weight[counted[::stride]]
+        inputs.refuse_non_finite(x)
         if not logs.is_log(x, lag=-(-len(x) // 100)):  # it forgets well within a run
             return threshold
 
-        def distances(seen: NDArray[np.bool_], unseen: NDArray[np.bool_]) -> Floats:
-            rows = Rows(trainer.runner, x[seen], weight=weight[seen].astype(x.dtype))
+        def distances(seen: Mask, unseen: Mask) -> Floats:
             aside = Trainer(trainer.runner, self.solver, trainer.seed, verbose=False)
-            found = copy(self)._learn(aside, rows.cached(), reach, Rows(log.runner, x[unseen]))
+            found = copy(self)._learn(aside, x, weight, seen, unseen)
             trainer.interrupted |= aside.interrupted
             return found
 
@@ -209,7 +209,7 @@ class AutoencoderOutlierDetector(Unrolled):
         if stride > 1:  # thinning changes the distances too, so compare like with like
             is_held = logs.ends_of_parts(len(x), self.validation_fraction)
             near = self._threshold(distances(~is_held, is_held))
-        return threshold * max(1, self._threshold(np.concatenate(far)) / near)
+        return threshold * max(1, self._threshold(np.concatenate(far)) / max(near, 1e-9))
 
     def _score_block(self, block: Block) -> Floats:
         return self._scorer.scores(block.x, forward(self._encoders, block.x))
