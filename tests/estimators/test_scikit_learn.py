@@ -79,3 +79,15 @@ def test_frames_in_and_out(estimator, iris):
     assert list(codes.columns) == list(model.get_feature_names_out())
     pd.testing.assert_frame_equal(codes, pickle.loads(pickle.dumps(model)).transform(X.iloc[5:9]))
     assert model.transform(X, layer=0).shape == (150, model.hidden_layer_sizes_[0])
+
+
+@pytest.mark.parametrize("make", ["stacked", "classifier", "regressor"], indirect=True)
+def test_any_layers_codes_can_be_a_data_frame(make, table):
+    frame = pd.DataFrame(table[0], index=np.arange(301) + 7).add_prefix("x")
+    model = make().fit(frame, table[1])
+    plain = model.transform(frame, layer=0)
+    first = model.set_output(transform="pandas").transform(frame, layer=0)
+    np.testing.assert_array_equal(first, plain)
+    assert first.index.equals(frame.index)
+    assert first.columns[-1].endswith("7")
+    assert list(model.transform(frame)) == list(model.get_feature_names_out())

@@ -119,3 +119,23 @@ def test_whitening_refuses_a_matrix_too_large_to_hold():
 def test_a_bounded_decoder_gets_data_that_it_can_reach(X):
     scaled = learn(X, decoder="sigmoid").transform(X)
     assert (scaled.min(), scaled.max()) == pytest.approx((0, 1))
+
+
+def test_a_no_data_marker_leaves_the_real_values_their_spread(X):
+    marked = np.vstack([X, np.full(4, -3.4e38)])
+    assert learn(marked).transform(X).std(axis=0).min() > 0.6
+
+
+def test_values_at_the_end_of_float64_are_refused(X):
+    X[0, 2], X[1, 2] = 1.7e308, -1.7e308
+    with pytest.raises(ValueError, match=r"column 2.*missing data"):
+        learn(X)
+
+
+def test_whitening_leaves_the_noise_of_pixels_quiet():
+    rng = np.random.default_rng(0)
+    noise = 0.01 * rng.normal(size=(2000, 64))
+    pixels = np.clip(rng.uniform(-0.1, 1.1, (2000, 1)) + noise, 0, 1)
+    variances = learn(pixels, "pca").transform(pixels).var(axis=0)
+    assert variances[0] > 0.9
+    assert variances[1:].sum() < 0.1

@@ -62,7 +62,7 @@ class _BlasGuard:
                 _limit_blas()
             self.jobs[caller] = self.jobs.get(caller, 0) + 1
         try:
-            yield min(self._allowed, default=os.cpu_count() or 1)
+            yield min(self._allowed or [os.cpu_count() or 1])
         finally:
             with self._lock:
                 self.jobs[caller] -= 1

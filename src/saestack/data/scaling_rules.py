@@ -15,6 +15,7 @@ METHODS = ("auto", "common", "minmax", "standard", "robust", "pca", "zca")
 _SAMPLE_ROWS = 2048
 _WIDEST_WHITENING = 8192
 _WHITENING_FLOOR = 0.01  # of the mean variance: directions weaker than this are mostly noise
+_PIXEL_FLOOR = 1.0  # a camera's noise is far stronger; this is about the tutorial's ε = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,9 @@ def _tame_tails(standard: Scaling, rows: Rows, bounds: Bounds) -> Scaling:
         if scale[column] > 4 * usual:
             squash = np.zeros(len(scale)) if squash is None else squash
             offset[column], scale[column] = median, 2 * usual
-            squash[column] = 1 / max(np.arcsinh((values - median) / (2 * usual)).std(), 0.25)
+            # A marker such as −3.4e38 must not shrink the real values.
+            tamed = np.arcsinh((values - median) / (2 * usual)).clip(-12, 12)
+            squash[column] = 1 / max(tamed.std(), 0.25)
         else:
             scale[column] = max(scale[column], usual / 4)
     return Scaling("robust", offset, scale, squash)
@@ -134,7 +137,8 @@ def _whiten(standard: Scaling, rows: Rows, bounds: Bounds, method: str) -> Scali
     centring = Scaling(method, standard.offset, np.full(n_columns, largest))
     covariance = rows.sum(partial(_products, centring), 1)["xx"] / rows.total_weight
     variances, directions = (part[..., ::-1] for part in np.linalg.eigh(covariance))
-    deviations = np.sqrt(np.maximum(variances, 0) + (_WHITENING_FLOOR * variances.mean() or 1))
+    floor = _PIXEL_FLOOR if _looks_like_pixels(rows, bounds) else _WHITENING_FLOOR
+    deviations = np.sqrt(np.maximum(variances, 0) + (floor * variances.mean() or 1))
     rotation, unrotation = directions / deviations, (directions * deviations).T
     if method == "zca":
         rotation, unrotation = rotation @ directions.T, directions @ unrotation

@@ -32,6 +32,8 @@ from saestack.solvers.gradient_check import check_gradient
 if TYPE_CHECKING:
     from saestack.data.columns import ColumnEncoder
 
+_LARGEST = np.finfo(np.float64).max / 4
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -58,10 +60,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         diagnostics_: list[Diagnostics] = field(init=False)
 
     def transform(self, X: Any, layer: int = -1) -> Floats:
-        """Return the codes of a hidden layer, of shape (n_rows, n_units).
-
-        ``layer`` counts as a list's index does: 0 is the first, and -1 the deepest.
-        """
+        """Return the hidden layer's codes, of shape (n_rows, n_units)."""
         return self._apply(X, self._layers[: self._depth(layer)])
 
     @property
@@ -258,6 +257,11 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         bounds = Bounds.of(raw)
         ends = np.array([bounds.low, bounds.high])
         inputs.refuse_non_finite(ends)
+        if abs(ends).max() > _LARGEST:
+            raise ValueError(
+                f"X reaches {abs(ends).max():.3g} in column {abs(ends).max(axis=0).argmax()}, too "
+                "near the end of float64 to scale. If that marks missing data, fill or drop it."
+            )
         if rescale:
             self.scaling_ = self._learn_scaling(raw, bounds)
         extremes = self.scaling_.transform(ends)

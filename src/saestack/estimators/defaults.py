@@ -52,13 +52,18 @@ def weight_decay(variances: Floats, n_units: int) -> float:
     return min(2e-3, 0.1 * float(variances.mean() * variances.sum()) / n_units)
 
 
-def supervised_decay(variances: Floats, n_rows: int, activation: str, is_consistent: bool) -> float:
+def supervised_decay(
+    variances: Floats, n_rows: int, n_outputs: int, activation: str, is_consistent: bool
+) -> float:
     """λ before validation: a Gaussian prior under which each weight moves its unit by about 1.
 
-    Under a consistency term it has a floor, which keeps the network soft enough to change its mind.
+    However few the rows, it stays well below the covariance that an output can have with the
+    columns, beyond which J is least with no weights at all. Under a consistency term it has a
+    floor, which keeps the network soft enough to change its mind.
     """
     steepness = {"sigmoid": 1, "tanh": 4, "satlin": 8}[activation]
-    evidence = min(n_rows, 3000) if is_consistent else n_rows
+    covariance = math.sqrt(max(len(variances) / n_outputs, 1) / n_outputs)
+    evidence = max(min(n_rows, 3000) if is_consistent else n_rows, 400 / covariance)
     return steepness * float(np.clip(variances.mean(), 0.01, 1)) / evidence
 
 

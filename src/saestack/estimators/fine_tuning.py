@@ -25,6 +25,7 @@ from saestack.solvers.momentum import ROUGH
 
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
+_TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,11 @@ class Recipe:
             rows = span.objective(whole, start).rows
         pace = defaults.batch_pace(rows.n_rows, whole.is_noisy)
         pace = replace(pace, rounds=10) if whole.is_noisy else pace
-        max_iter = 2 * defaults.fine_tune_max_iter(self.has_classes) // 3
+        pace = replace(pace, exact_tol=0.005)
 
         def train(fold: Rows, decay: float) -> list[Dense]:
             objective = replace(self, decay=decay).objective(start, fold, noisy=True)
-            return trainer.try_out(objective, start, max_iter, pace)
+            return trainer.try_out(objective, start, _TRIAL_ITERATIONS, pace)
 
         # Dropout does the regularising where there is any, and only the temperature is wanted.
         most_rungs = 0 if whole.is_noisy or self.consistency else 6

@@ -50,7 +50,7 @@ class Inference:
         with running(n_jobs, device) as runner:
             rows = Rows(runner, matrix, prepare=prepare)
             job = replace(self, layers=[layer.like(rows.first) for layer in self.layers])
-            out = np.empty((n_rows, *job(Block(rows.first)).shape[1:]), self.dtype)
+            out = np.empty((n_rows, *job(Block(rows.first[:0])).shape[1:]), self.dtype)
             rows.fill(out, job, max(len(layer.bias) for layer in self.layers))
             return out
 

@@ -97,7 +97,8 @@ class SparseAutoencoder(Autoencoder):
     scaling : str, Scaling or None, default="auto"
         "common" maps all columns together to [0, 1], as suits pixels, and "minmax" each by
         itself. "standard" gives each mean 0 and variance 1; "robust" also tames heavy tails.
-        "pca" and "zca" whiten. "auto" picks "common" or "robust". None leaves the data as it is.
+        "pca" and "zca" whiten, except directions so weak that they are noise. "auto" picks
+        "common" or "robust". None leaves the data as it is.
     dtype : {"float32", "float64"}, default="float32"
         The type of the arithmetic, the weights and the codes.
     checkpoint : path, optional

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 from saestack.compute.rows import Rows
-from saestack.data.scaling import Scaling
+from saestack.data.scaling import Floats, Scaling
 from saestack.estimators import defaults
 from saestack.estimators.autoencoder import Autoencoder
 from saestack.estimators.base import Network
@@ -26,7 +26,7 @@ _SHARED = ("solver", "dtype", "random_state", "n_jobs", "device", "verbose")
 
 
 @dataclass(eq=False, repr=False)
-class Stack(Network):
+class Stack(Network, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The settings of pre-training. Each is one value, or a sequence with one for each layer."""
 
     hidden_layer_sizes: Sequence[int] | int | str = "auto"
@@ -44,6 +44,17 @@ class Stack(Network):
 
     if TYPE_CHECKING:
         layers_: list[SparseAutoencoder] = field(init=False)
+
+    def transform(self, X: Any, layer: int = -1) -> Floats:
+        """Return the codes of a hidden layer, of shape (n_rows, n_units).
+
+        ``layer`` counts as a list's index does: 0 is the first, and -1 the deepest.
+        """
+        stack = self
+        if layer != -1:  # `set_output` names the deepest layer's units, so make this the deepest
+            stack, depth = copy(self), self._depth(layer)
+            stack.hidden_layer_sizes_ = self.hidden_layer_sizes_[:depth]
+        return Network.transform(stack, X)
 
     def _activation(self, setting: str) -> str:
         return str(chosen(setting, "sigmoid"))

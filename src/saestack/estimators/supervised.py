@@ -129,7 +129,7 @@ class Supervised(Stack):
             )
         x = to_numpy(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
         self.activation_ = self._choose_activation(x, self if trainer.resumes else stack)
-        recipe = self._recipe(trainer, x, rows.n_rows, labelled.rows.n_rows)
+        recipe = self._recipe(trainer, x, rows.n_rows, labelled)
 
         if trainer.resumes:
             self._refuse_changes(hidden_layer_sizes=self.hidden_layer_sizes_)
@@ -178,20 +178,20 @@ class Supervised(Stack):
     def _activation(self, setting: str) -> str:
         return str(chosen(setting, self.activation_))
 
-    def _recipe(self, trainer: Trainer, x: Floats, n_rows: int, n_labelled: int) -> Recipe:
+    def _recipe(self, trainer: Trainer, x: Floats, n_rows: int, labelled: Labelled) -> Recipe:
         """The settings of the head and fine-tuning, given a sample `x` of the scaled rows."""
         takes_noise = self.solver == "auto" and self.fine_tune and trainer.share is None
         wants_noise = self._has_classes and defaults.is_pixel_like(self.scaling_.method, x)
         is_noisy = takes_noise and wants_noise
-        has_unlabelled = n_rows > 1.5 * n_labelled
+        has_unlabelled = n_rows > 1.5 * labelled.rows.n_rows
         dropout = float(chosen(self.fine_tune_dropout, defaults.dropout(is_noisy)))
         consistency = float(chosen(self.fine_tune_consistency, is_noisy and has_unlabelled))
 
-        evidence = self.n_samples_seen_ if consistency else n_labelled
+        evidence = self.n_samples_seen_ if consistency else labelled.rows.n_rows
         if trainer.is_stream:
             evidence = max(self.n_samples_seen_, _LEAST_STREAM_ROWS)
         decay = defaults.supervised_decay(
-            x.var(axis=0), evidence, self.activation_, bool(consistency)
+            x.var(axis=0), evidence, labelled.n_outputs, self.activation_, bool(consistency)
         )
         if trainer.resumes and not trainer.is_stream:  # keep what the first fit chose
             used = "head" if self.head_weight_decay == "auto" else "fine_tune"

@@ -43,8 +43,8 @@ class Labelled(NamedTuple):
         masks = self.masks(fraction, 1, split, rng)
         if not masks:
             raise ValueError(
-                "early_stopping can't hold these rows out without losing a whole class. Raise "
-                "validation_fraction, split the rows another way, or set early_stopping=False."
+                "early_stopping can't hold rows out without losing a whole class. It needs classes "
+                "with rows on both sides of the split; or set early_stopping=False."
             )
         kept, held = np.flatnonzero(~masks[0]), np.flatnonzero(masks[0])
         classes, groups = (v if v is None else v[kept] for v in (self.classes, self.groups))

@@ -26,6 +26,9 @@ def solve_into(out: Dense, sums: Sums, shift: Array, total_weight: float, decay:
     a, t, aa, at = (to_numpy(sums[name]) / total_weight for name in ("a", "t", "aa", "at"))
     covariance = aa - np.outer(a, a)
     covariance.flat[:: len(a) + 1] += max(decay, 1e-7 * np.trace(aa), 1e-30)
-    weight = np.linalg.inv(covariance) @ (at - np.outer(a, t))
+    cross = at - np.outer(a, t)
+    # LAPACK solves for each column several times slower than a product with the inverse does.
+    is_narrow = len(t) < len(a)
+    weight = np.linalg.solve(covariance, cross) if is_narrow else np.linalg.inv(covariance) @ cross
     out.weight[:] = like(weight, shift)
     out.bias[:] = like(t - (a + to_numpy(shift)) @ weight, shift)

@@ -1,0 +1,49 @@
+"""With few rows, too much weight decay leaves a network that gives every row the same answer."""
+
+import numpy as np
+import pytest
+
+from saestack import AutoencoderClassifier, AutoencoderRegressor
+
+SEEDS = pytest.mark.parametrize("seed", range(3))
+
+
+@SEEDS
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(16, 4), (40, 2), (80, 4)])
+def test_a_straight_boundary_is_found(seed, n_rows, n_columns):
+    X = np.random.default_rng(seed).normal(size=(n_rows + 300, n_columns))
+    y = X[:, 0] + X[:, 1] > 0
+    model = AutoencoderClassifier(random_state=seed).fit(X[:n_rows], y[:n_rows])
+    assert model.score(X[:n_rows], y[:n_rows]) >= 0.9
+    assert model.score(X[n_rows:], y[n_rows:]) > 0.7
+
+
+@SEEDS
+def test_a_boundary_that_no_column_shows_alone_is_found(seed):
+    X = np.random.default_rng(seed).normal(size=(500, 8))
+    y = X[:, 0] * X[:, 1] > 0
+    model = AutoencoderClassifier(random_state=seed).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.8
+
+
+@pytest.mark.parametrize(("n_classes", "n_each"), [(2, 1), (10, 1), (10, 8), (30, 1), (200, 1)])
+def test_well_parted_classes_are_learnt_from_a_few_examples(n_classes, n_each):
+    rng = np.random.default_rng(0)
+    centres, y = rng.normal(size=(n_classes, 7)), np.tile(np.arange(n_classes), n_each)
+    X, fresh = centres[y] + 0.05 * rng.normal(size=(2, len(y), 7))
+    assert AutoencoderClassifier(random_state=0).fit(X, y).score(fresh, y) > 0.95
+
+
+@SEEDS
+def test_a_line_is_fitted_to_too_few_rows_to_validate(seed):
+    X = np.random.default_rng(seed).normal(size=(300, 2))
+    y = X[:, 0] - X[:, 1]
+    assert AutoencoderRegressor(random_state=seed).fit(X[:10], y[:10]).score(X, y) > 0.85
+
+
+def test_noise_is_met_with_the_mean():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 6)), rng.normal(size=600)
+    assert (
+        AutoencoderRegressor(random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > -0.05
+    )
