@@ -89,9 +89,20 @@ def n_folds(n_rows: int, are_independent: bool) -> int:
 
 
 def is_pixel_like(scaling: str, sample: Floats) -> bool:
-    """Many columns on one scale from 0 to 1, whether the model or the user put them there."""
+    """Many columns from 0 to 1 that repeat one another, as one-hot columns and flags don't."""
     is_in_range = sample.shape[1] >= 32 and sample.min() >= 0 and 0.5 <= sample.max() <= 1
-    return scaling in ("common", "none") and bool(is_in_range)
+    return scaling in ("common", "none") and bool(is_in_range) and _likeness(sample) > 0.4
+
+
+def _likeness(sample: Floats) -> float:
+    """How well the liveliest columns usually correlate with their closest other one."""
+    centred = sample - sample.mean(axis=0)
+    lengths = np.linalg.norm(centred, axis=0)
+    centred /= lengths + 1e-12
+    liveliest = np.argsort(lengths)[-32:]
+    correlations = centred[:, liveliest].T @ centred
+    correlations[np.arange(32), liveliest] = 0
+    return float(np.median(correlations.max(axis=1)))
 
 
 def dropout(is_pixel_like: bool) -> float:

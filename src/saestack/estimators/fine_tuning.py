@@ -82,7 +82,7 @@ class Recipe:
 
         # Dropout does the regularising where there is any, and only the temperature is wanted.
         most_rungs = 0 if whole.is_noisy or self.consistency else 6
-        best = Ladder(rows, masks, self.loss, train).climb(self.decay, most_rungs)
+        best = Ladder(rows, masks, self.loss, self.decay, train).climb(most_rungs)
         return best._replace(layers=span.restore(best.layers)) if span else best
 
     def fit_head(self, trainer: Trainer, layers: Sequence[Dense], rows: Rows) -> list[Dense]:
