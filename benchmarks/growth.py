@@ -49,10 +49,10 @@ def at_once(X):
                 "BLAS settings": "kept" if before.items() <= thread_limits().items() else "CHANGED",
             }
         )
-    print_table("Oversubscribed cores would show as a ratio well above 1.", rows)
+    print_table(f"On {len(X):,} rows. Oversubscribed cores would show as a ratio above 1.", rows)
 
 
 def main(quick):
     X, y = datasets.mnist()[:2]
     more_rows(X, y, (100, 1000) if quick else (600, 6000, 60_000))
-    at_once(X[: 400 if quick else 20_000])
+    at_once(X[: 400 if quick else 4000])

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 from benchmarks import datasets
 from benchmarks.measure import duration, print_table, ratio, timed
 from benchmarks.rivals.scikit_learn import classifiers, regressors
 from saestack import AutoencoderClassifier, AutoencoderOutlierDetector, AutoencoderRegressor
+from saestack.data import Windows
 
 
 def contest(models, splits, score=lambda model, X, y: model.score(X, y)):
@@ -124,20 +126,24 @@ def false_alarms(seeds):
     def plant(seed):
         return datasets.plant("d00"), datasets.plant("d00_te")
 
+    def share_flagged(load, steps, contamination, seed):
+        X, fresh = load(seed)
+        detector = AutoencoderOutlierDetector(contamination=contamination, random_state=seed)
+        return np.mean(make_pipeline(*steps, detector).fit(X).predict(fresh) == -1)
+
     rows = []
-    for name, load, split in [
-        ("cardio", cardio, "random"),
-        ("d00_te.dat", plant, "random"),
-        ("d00_te.dat", plant, "last"),
+    for name, load, steps in [
+        ("cardio", cardio, []),
+        ("d00_te.dat", plant, []),
+        ("d00_te.dat, in windows of 3", plant, [Windows(3)]),
     ]:
-        rates = []
-        for seed in seeds:
-            X, fresh = load(seed)
-            model = AutoencoderOutlierDetector(contamination=0.01, validation_split=split)
-            rates.append(np.mean(model.set_params(random_state=seed).fit(X).predict(fresh) == -1))
-        cells = {"mean": f"{np.mean(rates):.1%}", "worst": f"{max(rates):.1%}"}
-        rows.append({"fresh normal rows": name, "validation_split": split} | cells)
-    print_table("False alarms, when set to 1%. Target: under 3% on cardio.", rows)
+        rows.append({"fresh normal rows": name})
+        for asked in 0.01, 0.05:
+            rates = [share_flagged(load, steps, asked, seed) for seed in seeds]
+            rows[-1][f"set to {asked:.0%}"] = f"{np.mean(rates):.1%} ({max(rates):.1%})"
+    print_table(
+        "False alarms: the mean, and the worst seed. Target: under 3% on cardio at 1%.", rows
+    )
 
 
 def main(quick):

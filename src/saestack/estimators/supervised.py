@@ -300,7 +300,9 @@ class Supervised(Stack):
                 encoder = start.uniform_layer(below.n_columns, *shape, trainer.rng())
             else:
                 x = to_numpy(below.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
-                encoder = start.fitted_encoder(x, *shape, 0.5, trainer.rng())
+                # Half on, a satlin unit is straight over all the data, and would never bend.
+                activity = 0.1 if settings["activation"] == "satlin" else 0.5
+                encoder = start.fitted_encoder(x, *shape, activity, trainer.rng())
             if self.pretraining == "supervised":
                 pair = [encoder, _blank_head(encoder, labelled.n_outputs)]
                 decayed = replace(recipe, layer_decay=settings["weight_decay"])

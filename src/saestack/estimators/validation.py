@@ -18,7 +18,7 @@ from saestack.network.losses import CrossEntropy, Loss
 _RUNG = 4.0
 _CLEAR_GAIN = 0.02  # as a share of the loss
 _LEAST_NATS = 0.01  # a row: a smaller gain in cross-entropy is not worth another trial
-_FLAT, _VAGUE = 0.01, 0.15  # of `Trial.learnt`
+_FLAT, _VAGUE, _WHOLE = 0.01, 0.15, 0.98  # of `Trial.learnt`
 
 
 class Trial(NamedTuple):
@@ -48,7 +48,7 @@ class Ladder:
     """Starts afresh each time: units that a higher decay has silenced don't come back."""
 
     def climb(self, most_rungs: int) -> Trial:
-        """Lower the decay while that clearly helps; if it doesn't at all, raise it likewise."""
+        """Raise the decay while that clearly helps; if it doesn't at all, lower it likewise."""
         at = cache(self._try)
         best = at(0)
         # Until a network starts to learn, its loss says nothing of the next rung's.
@@ -57,9 +57,11 @@ class Ladder:
                 break
             if self._is_better(at(rung - 1), best):
                 best = at(rung - 1)
-        first, steps = best, [-1, 1]
-        if self._has_classes:  # only an overconfident model needs more decay
-            steps = [1 if first.temperature > 1.25 else -1]
+        first, steps = best, [1, -1]
+        if self._has_classes and first.temperature > 1.25:  # overconfident
+            steps = [1]
+        elif self._has_classes:
+            steps = [-1] if first.learnt < _WHOLE else []
         for step in steps:
             for _ in range(most_rungs):
                 if not self._is_better(trial := at(best.rung + step), best):

@@ -1,7 +1,9 @@
-"""With few rows, too much weight decay leaves a network that gives every row the same answer."""
+"""Too much weight decay or dropout leaves a network straight, or the same for every row."""
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_moons
+from sklearn.linear_model import LogisticRegression
 
 from saestack import AutoencoderClassifier, AutoencoderRegressor
 
@@ -47,3 +49,27 @@ def test_noise_is_met_with_the_mean():
     assert (
         AutoencoderRegressor(random_state=0).fit(X[:200], y[:200]).score(X[200:], y[200:]) > -0.05
     )
+
+
+def test_a_chessboard_is_learnt_though_the_first_trial_finds_nothing():
+    X = np.random.default_rng(0).uniform(0, 4, (1500, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    model = AutoencoderClassifier(random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+
+
+@pytest.mark.parametrize("pretraining", [None, "supervised"])
+def test_a_boundary_bends_without_an_autoencoder(pretraining):
+    X, y = make_moons(600, noise=0.15, random_state=0)
+    model = AutoencoderClassifier(pretraining=pretraining, random_state=0).fit(X[:200], y[:200])
+    assert model.score(X[200:], y[200:]) > 0.94
+
+
+def test_one_hot_columns_are_not_taken_for_pixels():
+    rng = np.random.default_rng(0)
+    X = np.eye(12)[rng.integers(12, size=(2000, 10))].reshape(2000, -1)
+    y = X @ rng.normal(size=120) + rng.normal(size=2000) > 0
+    model = AutoencoderClassifier(random_state=0).fit(X[:1200], y[:1200])
+    peer = LogisticRegression().fit(X[:1200], y[:1200])
+    assert model.fine_tune_dropout_ == 0
+    assert model.score(X[1200:], y[1200:]) > peer.score(X[1200:], y[1200:]) - 0.02
