@@ -15,8 +15,9 @@ from saestack.compute.runner import Runner, Sums, running
 Result = TypeVar("Result")
 Stage = Callable[[Array], Array]
 
-_MOST_REUSES = 4
+_MOST_REUSES = 4  # epochs over one pool of rows, before another is read
 _MOST_SHUFFLED_ROWS = 2**22
+_OUTSTANDING = 5  # the `_excess` from which a plain sample can't be trusted to show the loss
 
 
 class Block(NamedTuple):
@@ -127,9 +128,11 @@ class Rows:
 
     def cached(self) -> "Rows":
         """The same rows, computed once and held on the device if there is room."""
-        if not self.is_remote or (self.index is not None and self.n_rows <= FEW_ROWS):
+        is_small_sample = self.index is not None and self.n_rows <= FEW_ROWS
+        if not self.is_remote or is_small_sample:
             return self._held() if self.has_room(self.first.nbytes) else self
-        if self.frozen and self.n_columns <= self.x.shape[1] and 2 * self.n_rows > self.x.shape[0]:
+        are_most_rows = 2 * self.n_rows > self.x.shape[0]
+        if self.frozen and self.n_columns <= self.x.shape[1] and are_most_rows:
             # The workers keep the codes, and spill them to disk if they must.
             encode = partial(_encode_shard, self.prepare, self.frozen)
             codes = DaskMatrix(self.x.map(encode, [self.n_columns], self.first.dtype))
@@ -139,7 +142,7 @@ class Rows:
     def sample(self, size: int, rng: np.random.Generator) -> "Rows":
         """At most `size` different rows, chosen at random, and held in memory if there is room."""
         among: Any = self.n_rows
-        if isinstance(self.x, Chunked):
+        if isinstance(self.x, Chunked):  # rows that were read already spare a pass over the chunks
             at_hand = self.x.at_hand[0]
             if self.index is not None:
                 at_hand = np.flatnonzero(np.isin(self.index, at_hand, kind="table"))
@@ -157,7 +160,7 @@ class Rows:
         chance = np.minimum(1, self._excess * (size / self._excess.sum()))
         chosen = np.flatnonzero(rng.random(self.n_rows) < chance)
         rows = self.take(chosen).cached()
-        if rows.index is not None:
+        if rows.index is not None:  # there was no room to hold them
             return self.sample(size, rng)
         weight = like(1 / chance[chosen], rows.x)
         return replace(rows, weight=weight if rows.weight is None else weight * rows.weight)
@@ -166,11 +169,11 @@ class Rows:
         """Random batches of about `size` rows without end."""
         while not isinstance(self.x, Chunked):
             yield from self._epoch(size, rng)
-        while True:  # single rows are slow to reach, so batches come from a changing pool
+        while True:  # single rows of chunks are slow to reach, so batches come from a changing pool
             pool_size = max(self.room // (4 * max(self.x.shape[1], self.n_columns)), FEW_ROWS)
             positions, cost = self.x.draw(self.index, pool_size, rng)
             pool = self.take(positions)._held()
-            if pool.n_rows == self.n_rows:
+            if pool.n_rows == self.n_rows:  # it holds them all, and serves for ever
                 yield from pool.batches(size, rng)
             for _ in range(min(round(cost), _MOST_REUSES)):
                 # Copies, so that the last batch doesn't keep its pool beside the next.
@@ -187,6 +190,7 @@ class Rows:
         return self.runner.split(self.n_rows, max(width, self.x.shape[1]))
 
     def _held(self) -> "Rows":
+        """The same rows, computed and held on the device, whatever room that takes."""
         where = slice(None) if self.index is None else self.index
         y, weight = (
             None if v is None else self.runner.put(v[where]) for v in (self.y, self.weight)
@@ -210,7 +214,7 @@ class Rows:
         parts = self.map(lambda block: to_numpy(einsum("ij,ij->i", block.x, block.x)), 1)
         lengths = np.concatenate(parts).astype(np.float64)
         excess = np.maximum(1, lengths / (2 * lengths.mean() + 1e-300))
-        return excess if excess.max() > 5 else None
+        return excess if excess.max() > _OUTSTANDING else None
 
     @cached_property
     def _shard_fields(self) -> dict[int, Any]:

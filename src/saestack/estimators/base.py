@@ -11,9 +11,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
-from saestack.compute.runner import running
+from saestack.compute.runner import Runner, running
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.data.sources import Matrix
@@ -24,15 +23,13 @@ from saestack.estimators.diagnostics import Diagnostics
 from saestack.estimators.inference import Finish, Inference
 from saestack.estimators.settings import RULES, Rule, as_list, check_settings, chosen
 from saestack.estimators.trainer import Stage, Trainer
-from saestack.network.layers import Dense, pack
-from saestack.network.model import Model
-from saestack.network.objective import Objective
-from saestack.solvers.gradient_check import check_gradient
+from saestack.network.layers import Dense
 
 if TYPE_CHECKING:
     from saestack.data.columns import ColumnEncoder
 
-_LARGEST = np.finfo(np.float64).max / 4
+_LARGEST = np.finfo(np.float64).max / 4  # beyond this, a column's range may overflow
+_LARGEST_SCALED = 1e12  # beyond this, sums of squares may overflow in float32
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -108,6 +105,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self._layers[: len(self.hidden_layer_sizes_)]
 
     def _keep(self, layers: Sequence[Dense], n_hidden: int) -> None:
+        """Make copies of these layers the fitted ones. The first `n_hidden` are the encoders."""
         layers = [layer.to_numpy() for layer in layers]
         self.coefs_, self.intercepts_, self.activations_ = map(list, zip(*layers, strict=True))
         self.hidden_layer_sizes_ = tuple(len(layer.bias) for layer in layers[:n_hidden])
@@ -149,6 +147,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
 
     def _refuse_changes(self, **fitted: Any) -> None:
+        """When a fit carries on, these settings must be "auto" or as they were fitted."""
         for name, value in fitted.items():
             if as_list(chosen(getattr(self, name), value)) != as_list(value):
                 raise ValueError(
@@ -204,10 +203,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _training(self, *, one_batch: bool = False) -> Iterator[Trainer]:
         """A fit that fails leaves the estimator as it was. Ctrl-C leaves a whole model."""
         check_settings(self.get_params(deep=False), self._rules)
-        if isinstance(self.random_state, np.random.Generator):
-            seed = int(self.random_state.integers(2**31 - 1))
-        else:
-            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = _seed(self.random_state)
         before, solver = dict(vars(self)), getattr(self, "solver", "auto")
         resumes = self.__sklearn_is_fitted__() and (one_batch or getattr(self, "warm_start", False))
         try:
@@ -248,40 +244,43 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self, trainer: Trainer, matrix: Matrix, weight: Floats | None, *, rescale: bool
     ) -> tuple[Rows, tuple[float, float]]:
         """The scaled rows that have any weight, and the least and greatest value in them."""
-        counted = None if weight is None or weight.all() else np.flatnonzero(weight)
-        raw = inputs.as_rows(trainer.runner.on_host(), matrix, weight=weight, index=counted)
+        host = trainer.runner.on_host()
+        raw = inputs.as_rows(host, matrix, weight=weight, index=_counted(weight))
         if raw.is_remote and self.device is not None:
             raise ValueError("A Dask cluster trains on its workers' CPUs. Use device=None.")
         trainer.depend_on(X=raw, sample_weight=weight)
         self.n_samples_seen_ = trainer.count_rows(raw.n_rows)
         bounds = Bounds.of(raw)
         ends = np.array([bounds.low, bounds.high])
-        inputs.refuse_non_finite(ends)
-        if abs(ends).max() > _LARGEST:
-            raise ValueError(
-                f"X reaches {abs(ends).max():.3g} in column {abs(ends).max(axis=0).argmax()}, too "
-                "near the end of float64 to scale. If that marks missing data, fill or drop it."
-            )
+        _refuse_unscalable(ends)
         if rescale:
             self.scaling_ = self._learn_scaling(raw, bounds)
-        extremes = self.scaling_.transform(ends)
-        if abs(extremes).max() > 1e12:
+        reach = self._scaled_reach(ends)
+        return self._scaled(raw, trainer.runner).cached(), reach
+
+    def _scaled_reach(self, ends: Floats) -> tuple[float, float]:
+        """The range of the scaled data, given each column's least and greatest value."""
+        scaled = self.scaling_.transform(ends)
+        if abs(scaled).max() > _LARGEST_SCALED:
             raise ValueError(
-                f"X reaches {abs(extremes).max():.3g} with scaling={self.scaling!r}, which is too "
+                f"X reaches {abs(scaled).max():.3g} with scaling={self.scaling!r}, which is too "
                 "large to train on. Fit afresh with scaling='auto'."
             )
-        reach = (extremes.min(), extremes.max())
-        if self.scaling_.rotation is not None:
-            reach = (-np.inf, np.inf)
-        is_ready = isinstance(matrix, np.ndarray) and matrix.dtype == self.dtype
-        prepare = inputs.Prepare(self.scaling_, np.dtype(self.dtype))
-        rows = replace(
+        if self.scaling_.rotation is not None:  # it mixes the columns, so their ends say nothing
+            return -np.inf, np.inf
+        return scaled.min(), scaled.max()
+
+    def _scaled(self, raw: Rows, runner: Runner) -> Rows:
+        """Checked rows in users' units, as the layers take them, on `runner`'s device."""
+        dtype = np.dtype(self.dtype)
+        is_ready = isinstance(raw.x, np.ndarray) and raw.x.dtype == dtype
+        needs_no_copy = is_ready and self.scaling_.is_identity
+        return replace(
             raw,
-            runner=trainer.runner,
-            weight=None if weight is None else weight.astype(self.dtype),
-            prepare=None if is_ready and self.scaling_.is_identity else prepare,
+            runner=runner,
+            weight=None if raw.weight is None else raw.weight.astype(dtype),
+            prepare=None if needs_no_copy else inputs.Prepare(self.scaling_, dtype),
         )
-        return rows.cached(), reach
 
     def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
         if not isinstance(self.scaling, Scaling):
@@ -306,22 +305,30 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             prepare = inputs.Prepare(self.scaling_, float_type)
             yield inputs.as_rows(runner, matrix, weight=weights, prepare=prepare)
 
-    def _check_gradient(self, model: Model, X: Any) -> float:
-        rng = np.random.default_rng(0)
-        theta = pack(self._layers).astype(np.float64)
-        theta += 0.05 * rng.standard_normal(len(theta))  # at a minimum there is nothing to compare
-        with self._scaled_rows(X, dtype=np.float64) as rows:
-            objective = Objective(model, rows.cached())
-
-            def evaluate(point: Floats) -> tuple[float, Floats]:
-                terms, gradient = objective(rows.runner.put(point))
-                return float(sum(terms.values())), to_numpy(gradient)
-
-            return check_gradient(evaluate, theta)
-
     def _apply(
         self, X: Any, layers: Sequence[Dense], finish: Finish | None = None, dtype: Any = None
     ) -> NDArray[Any]:
         """Scale X, run it through `layers` and `finish`, and gather the result as `dtype`."""
         job = Inference(self.scaling_, layers, finish, dtype or layers[0].weight.dtype)
         return job.run(self._matrix(X), self.n_jobs, self.device)
+
+
+def _counted(weight: Floats | None) -> NDArray[np.intp] | None:
+    """The positions of the rows that have any weight, or None if all do."""
+    return None if weight is None or weight.all() else np.flatnonzero(weight)
+
+
+def _refuse_unscalable(ends: Floats) -> None:
+    """`ends` are each column's least and greatest value."""
+    inputs.refuse_non_finite(ends)
+    if abs(ends).max() > _LARGEST:
+        raise ValueError(
+            f"X reaches {abs(ends).max():.3g} in column {abs(ends).max(axis=0).argmax()}, too "
+            "near the end of float64 to scale. If that marks missing data, fill or drop it."
+        )
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    return int(check_random_state(random_state).randint(2**31 - 1))

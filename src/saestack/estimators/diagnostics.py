@@ -1,5 +1,8 @@
 """How a fitted layer's units behave."""
 
+import sys
+import traceback
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +14,11 @@ from saestack.network.layers import Dense
 from saestack.network.sparsity import activity
 
 SAMPLE_ROWS = 2048
+
+_FLAT = 0.01  # a dead unit's activity varies by less than this
+_FULLY_ON, _NEARLY_ALWAYS = 0.99, 0.95  # a saturated unit's activity, and its share of the rows
+_MOSTLY_IDLE = 0.8  # the share of a collapsed layer's units that are dead or saturated
+_NEXT_TO_NOTHING = 0.02  # or else the share of the variance that it explains
 
 
 class CollapseWarning(UserWarning):
@@ -65,14 +73,31 @@ def diagnose(
         x = layer.like(x).forward(x)
         levels = activity(to_numpy(x), layer.activation)
         before = pretrained[depth] if depth < len(pretrained) else None
-        saturated = (levels > 0.99).mean(axis=0) > 0.95
+        saturated = (levels > _FULLY_ON).mean(axis=0) > _NEARLY_ALWAYS
         found.append(
             Diagnostics(
                 np.average(levels, axis=0, weights=weight).astype(np.float64),
                 before.sparsity_target if before else None,
-                np.flatnonzero((np.ptp(levels, axis=0) < 0.01) & ~saturated),
+                np.flatnonzero((np.ptp(levels, axis=0) < _FLAT) & ~saturated),
                 np.flatnonzero(saturated),
                 before.variance_explained if before else None,
             )
         )
     return found
+
+
+def has_collapsed(found: Diagnostics) -> bool:
+    n_idle = len(found.dead_units) + len(found.saturated_units)
+    is_mostly_idle = n_idle >= _MOSTLY_IDLE * len(found.mean_activation)
+    return is_mostly_idle or (found.variance_explained or 0) <= _NEXT_TO_NOTHING
+
+
+def warn_of_collapse(name: str, found: Diagnostics, causes: Sequence[str]) -> None:
+    """Warn at the user's own line. If no setting is to blame, the data has nothing to learn."""
+    if causes:
+        message = f"{name.capitalize()} collapsed: {found}. Likely cause: {'; '.join(causes)}."
+        inside = (
+            frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn."))
+            for frame, _ in traceback.walk_stack(sys._getframe())
+        )
+        warnings.warn(message, CollapseWarning, stacklevel=[*inside, False].index(False) + 1)

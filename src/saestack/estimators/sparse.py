@@ -1,8 +1,5 @@
 """The sparse autoencoder: one hidden layer."""
 
-import sys
-import traceback
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -20,7 +17,7 @@ from saestack.estimators.autoencoder import (
     float_type,
     variance_explained,
 )
-from saestack.estimators.diagnostics import SAMPLE_ROWS, CollapseWarning, diagnose
+from saestack.estimators.diagnostics import SAMPLE_ROWS, diagnose, has_collapsed, warn_of_collapse
 from saestack.estimators.settings import check_settings, chosen
 from saestack.estimators.trainer import Trainer
 from saestack.network import start
@@ -31,15 +28,28 @@ from saestack.network.model import Model
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
+from saestack.solvers.gradient_check import gradient_error
 from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import on_host
 
 _START_ROWS = 512
+_CHECKED_DIRECTIONS = 8  # each moves every weight, so a few show a fault in any
+_ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
 
 
 @dataclass(frozen=True, eq=False)
 class ObjectiveValue:
-    """J's three terms, and its gradient in the shapes of ``coefs_`` and ``intercepts_``."""
+    """What `SparseAutoencoder.objective` returns: J's three terms, and its gradient.
+
+    Attributes
+    ----------
+    reconstruction, weight_decay, sparsity : float
+        The terms, each with its factor.
+    total : float
+        J, their sum. ``float()`` gives it too.
+    coef_gradients, intercept_gradients : list of ndarray
+        In the shapes of ``coefs_`` and ``intercepts_``.
+    """
 
     reconstruction: float
     weight_decay: float
@@ -92,6 +102,7 @@ class SparseAutoencoder(Autoencoder):
         "lbfgs" is plain full-batch L-BFGS from the tutorial's start, for ``max_iter`` iterations.
         "auto" minimises the same J far sooner, and stops by itself.
     max_iter : int, default=400
+        The most iterations: passes of L-BFGS, or rounds of ten batches.
     warm_start : bool, default=False
         Whether another ``fit`` carries on from the weights and scaling of the last.
     scaling : str, Scaling or None, default="auto"
@@ -125,8 +136,11 @@ class SparseAutoencoder(Autoencoder):
     history_ : dict of str to ndarray
         "loss", "weight_decay" and "sparsity" after each iteration.
     stop_reason_ : str
+        Why training ended, such as "converged" or "max_iter".
     n_iter_ : int
+        The iterations that were run.
     stages_ : list of Stage
+        The record of training, with one entry for each stage.
     diagnostics_ : list of Diagnostics
         One for each hidden layer.
 
@@ -175,8 +189,21 @@ class SparseAutoencoder(Autoencoder):
         )
 
     def check_gradient(self, X: Any) -> float:
-        """Return the relative error of J's gradient on X against finite differences."""
-        return self._check_gradient(self._model(self._layers), X)
+        """Return the relative error of J's gradient on X against finite differences.
+
+        It is taken in float64, near the fitted weights. A wrong gradient gives 1e-3 or more.
+        """
+        theta = pack(self._layers).astype(np.float64)
+        # At a minimum there is nothing to compare.
+        theta += 0.05 * np.random.default_rng(1).standard_normal(len(theta))
+        with self._scaled_rows(X, dtype=np.float64) as rows:
+            objective, put = Objective(self._model(self._layers), rows.cached()), rows.runner.put
+            return gradient_error(
+                lambda point: sum(objective.terms(put(point)).values()),
+                to_numpy(objective(put(theta))[1]),
+                theta,
+                _CHECKED_DIRECTIONS,
+            )
 
     @classmethod
     def from_weights(
@@ -223,21 +250,8 @@ class SparseAutoencoder(Autoencoder):
         x, weight = to_numpy(block.x), None if block.weight is None else to_numpy(block.weight)
         mean, variances = column_moments(x, weight)
         self._choose_settings(variances, reach, trainer.resumes)
-        n_units, decoder = self.n_components_, self.decoder_
-        activation = chosen(self.activation, "sigmoid")
-        if trainer.resumes:
-            layers = self._layers
-        elif self.solver == "lbfgs":
-            layers = [
-                start.uniform_layer(len(mean), n_units, activation, rng),
-                start.uniform_layer(n_units, len(mean), decoder, rng),
-            ]
-        else:
-            few = x[rng.permutation(len(x))[:_START_ROWS]]
-            layers = [
-                start.fitted_encoder(few, n_units, activation, self.sparsity_target, rng),
-                start.mean_decoder(mean, n_units, decoder),
-            ]
+        self._refuse_unreachable(reach, trainer.resumes)
+        layers = self._layers if trainer.resumes else self._start(x, mean, rng)
         model = replace(self._model(layers), noise=Noise(self.masking_noise, self.gaussian_noise))
         layers = trainer.minimise(name, Objective(model, rows), layers, self.max_iter, pace=pace)
         self._keep(layers, 1)
@@ -247,9 +261,24 @@ class SparseAutoencoder(Autoencoder):
         self.diagnostics_ = [
             replace(found, sparsity_target=self.sparsity_target, variance_explained=explained)
         ]
-        was_cut_short = self.max_iter < (50 if self.solver == "lbfgs" else 10)
-        if not (was_cut_short or trainer.interrupted) and trainer.share is None and variances.any():
-            self._warn_of_collapse(name, variances)
+        is_brief = trainer.interrupted or trainer.share is not None
+        had_time = not is_brief and self.max_iter >= _ITERATIONS_TO_LEARN[self.solver]
+        if had_time and variances.any() and has_collapsed(self.diagnostics_[0]):
+            warn_of_collapse(name, self.diagnostics_[0], self._suspects(name, variances))
+
+    def _start(self, x: Floats, mean: Floats, rng: np.random.Generator) -> list[Dense]:
+        """The tutorial's start for its solver, or else one fitted to a sample and its mean."""
+        n_units, activation = self.n_components_, chosen(self.activation, "sigmoid")
+        if self.solver == "lbfgs":
+            return [
+                start.uniform_layer(len(mean), n_units, activation, rng),
+                start.uniform_layer(n_units, len(mean), self.decoder_, rng),
+            ]
+        few = x[rng.permutation(len(x))[:_START_ROWS]]
+        return [
+            start.fitted_encoder(few, n_units, activation, self.sparsity_target, rng),
+            start.mean_decoder(mean, n_units, self.decoder_),
+        ]
 
     def _choose_settings(
         self, variances: Floats, reach: tuple[float, float], resumes: bool
@@ -267,6 +296,8 @@ class SparseAutoencoder(Autoencoder):
             self.weight_decay_ = defaults.weight_decay(variances, self.n_components_)
         self.sparsity_weight_ = float(chosen(self.sparsity_weight, self.sparsity_weight_))
         self.weight_decay_ = float(chosen(self.weight_decay, self.weight_decay_))
+
+    def _refuse_unreachable(self, reach: tuple[float, float], resumes: bool) -> None:
         low, high = ACTIVATIONS[self.decoder_].bounds
         # Later rows are bound to stray a little beyond the range that the scaling was learnt on.
         slack = np.inf if resumes and not self.scaling_.is_identity else 1e-6
@@ -281,11 +312,9 @@ class SparseAutoencoder(Autoencoder):
         sparsity = Sparsity(self.sparsity_target, self.sparsity_weight_)
         return Model(Layout.of(layers), SquaredError(), (self.weight_decay_,) * 2, sparsity)
 
-    def _warn_of_collapse(self, name: str, variances: Floats) -> None:
-        found, n_units = self.diagnostics_[0], self.n_components_
-        idle = len(found.dead_units) + len(found.saturated_units)
-        if idle < 0.8 * n_units and (found.variance_explained or 0) > 0.02:
-            return
+    def _suspects(self, name: str, variances: Floats) -> list[str]:
+        """The settings that are far enough from the usual to explain a collapse."""
+        n_units = self.n_components_
         usual = {
             "weight_decay": defaults.weight_decay(variances, n_units),
             "sparsity_weight": defaults.sparsity_weight(variances, n_units),
@@ -301,10 +330,4 @@ class SparseAutoencoder(Autoencoder):
             causes.append(f"sparsity_target={self.sparsity_target!r} (try 0.1)")
         if self.gaussian_noise**2 > variances.mean():
             causes.append(f"gaussian_noise={self.gaussian_noise!r} (more than the data's spread)")
-        if causes:
-            message = f"{name.capitalize()} collapsed: {found}. Likely cause: {'; '.join(causes)}."
-            inside = (
-                frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn."))
-                for frame, _ in traceback.walk_stack(sys._getframe())
-            )
-            warnings.warn(message, CollapseWarning, stacklevel=[*inside, False].index(False) + 1)
+        return causes

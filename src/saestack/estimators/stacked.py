@@ -1,5 +1,6 @@
 """Greedy layer-wise pre-training, and the stacked autoencoder."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
@@ -63,9 +64,9 @@ class Stack(Network, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """The parameters of each layer's `SparseAutoencoder`."""
         listed = {name: as_list(getattr(self, name)) for name in PER_LAYER}
         listed["activation"] = [self._activation(name) for name in listed["activation"]]
-        depth = max(map(len, listed.values()))
-        if depth > 1:
-            default_sizes = [default_sizes[0]] * depth
+        n_listed = max(map(len, listed.values()))
+        if n_listed > 1:  # settings for each layer say how many layers "auto" is to have
+            default_sizes = [default_sizes[0]] * n_listed
         sizes = as_list(chosen(self.hidden_layer_sizes, default_sizes))
         for name, values in listed.items():
             if len(values) not in (1, len(sizes)):
@@ -140,9 +141,8 @@ class Unrolled(Stack, Autoencoder):
             decays = (self.fine_tune_weight_decay_,) * len(layers)
             objective = Objective(Model(Layout.of(layers), SquaredError(), decays), rows)
             max_iter = chosen(self.fine_tune_max_iter, 400)
-            layers = trainer.minimise(
-                "fine-tuning", objective, layers, max_iter, pace=Pace(patience=float("inf"))
-            )
+            pace = Pace(patience=math.inf)  # a deep network's slow descent is worth following
+            layers = trainer.minimise("fine-tuning", objective, layers, max_iter, pace=pace)
             self.layers_ = [replace_weights(each, layers, i) for i, each in enumerate(self.layers_)]
         self._keep(layers, len(self.layers_))
         self._diagnose(trainer, rows)
@@ -168,7 +168,7 @@ class StackedAutoencoder(Unrolled):
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, or "auto", default="auto"
-        The units of each layer.
+        The units of each layer. "auto" is two layers, sized by the number of columns.
     activation, decoder, sparsity_target, sparsity_weight, weight_decay
         As in `SparseAutoencoder`: one value, or a sequence with one for each layer.
     masking_noise, gaussian_noise, max_iter
@@ -178,6 +178,7 @@ class StackedAutoencoder(Unrolled):
     fine_tune_weight_decay : float or "auto", default="auto"
         "auto" takes the least of the layers' λ.
     fine_tune_max_iter : int or "auto", default="auto"
+        "auto" is 400.
     solver, warm_start, scaling, dtype, checkpoint, random_state, n_jobs, device, verbose
         As in `SparseAutoencoder`.
 
@@ -188,6 +189,7 @@ class StackedAutoencoder(Unrolled):
     coefs_, intercepts_, activations_ : list
         The unrolled stack: the encoders, then the decoders from the deepest out.
     hidden_layer_sizes_ : tuple of int
+        The sizes that were used.
     scaling_, columns_, stages_, diagnostics_
         As in `SparseAutoencoder`.
 

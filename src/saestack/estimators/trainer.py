@@ -17,19 +17,18 @@ from saestack.compute.runner import Runner
 from saestack.estimators.checkpoint import Checkpoint
 from saestack.estimators.progress import progress_bar
 from saestack.network.consistency import Consistent
-from saestack.network.layers import Dense, Layout, pack
+from saestack.network.layers import Dense, Layout, blend, pack
 from saestack.network.objective import Objective
 from saestack.network.span import RowSpan
-from saestack.network.start import blend
 from saestack.solvers.auto import auto
 from saestack.solvers.lbfgs import lbfgs
 from saestack.solvers.loop import run
 from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import Iterations, State, StopReason, on_host
 
-_PATIENCE = 10
-_BATCH_ITERATIONS = 6
-_REMEMBERED_ROWS = 2048
+_PATIENCE = 10  # iterations without a lower held-out loss, after which early stopping ends a stage
+_BRIEF_ITERATIONS = 6
+_REMEMBERED_ROWS = 2048  # the most earlier rows that a batch of `partial_fit` is weighed against
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,9 @@ class Stage:
     stop_reason : str
         "converged", "max_iter", "no_progress", "early_stopping" or "interrupted".
     n_iter : int
+        The iterations that were run.
     seconds : float
+        The time that they took.
     """
 
     name: str
@@ -128,32 +129,37 @@ class Trainer:
         """
         began, rng = time.perf_counter(), self.rng()
         start = layers = [layer.like(objective.rows.first) for layer in start]
-        if self.share is not None:
-            max_iter = min(max_iter, _BATCH_ITERATIONS)
-        if self.interrupted:
-            max_iter = min(max_iter, _BATCH_ITERATIONS) if essential else 0
+        max_iter = self._allowed(max_iter, essential)
         span = None
-        may_turn = self.solver == "auto" and held_out is None
-        if (
-            may_turn
-            and isinstance(objective, Objective)
-            and (span := RowSpan.of(objective, layers))
-        ):
-            layers = span.reduce(layers)
-            objective = span.objective(objective, layers)
+        if self.solver == "auto" and held_out is None and isinstance(objective, Objective):
+            span = RowSpan.of(objective, start)  # held-out rows would lie outside it
+            if span is not None:
+                layers = span.reduce(start)
+                objective = span.objective(objective, layers)
+
         state = State(pack(layers))
         if self.solver == "auto":
             iterations = auto(objective, state, rng, max_iter, pace or Pace())
         else:
             iterations = lbfgs(objective, state)
-        should_stop = None if held_out is None else partial(_has_run_out, held_out)
-        if should_stop is not None:
-            should_stop(state)
+        should_stop = None
+        if held_out is not None:
+            should_stop = partial(_has_run_out, held_out)
+            should_stop(state)  # the start may prove the best
         self.drive(name, iterations, state, max_iter, should_stop=should_stop, began=began)
+
         theta = state.theta if state.best_theta is None else state.best_theta
         layers = Layout.of(layers).unpack(theta)
-        layers = span.restore(layers) if span else layers
+        if span is not None:
+            layers = span.restore(layers)
         return layers if self.share is None else blend(start, layers, self.share)
+
+    def _allowed(self, max_iter: int, essential: bool) -> int:
+        """A stage's iterations: few for one more batch, and few or none after Ctrl-C."""
+        if self.interrupted and not essential:
+            return 0
+        is_brief = self.interrupted or self.share is not None
+        return min(max_iter, _BRIEF_ITERATIONS) if is_brief else max_iter
 
     def try_out(
         self, objective: Objective, start: Sequence[Dense], max_iter: int, pace: Pace | None
@@ -196,34 +202,42 @@ class Trainer:
     ) -> None:
         """Run any solver as a stage: with a progress bar, a record, checkpoints and Ctrl-C."""
         began, number = began or time.perf_counter(), len(self.stages)
-        is_cut_short = self.interrupted
-        checkpoint = None if is_cut_short else self.checkpoint
+        # A stage that begins after Ctrl-C runs to its brief end, and stays out of the checkpoint.
+        is_afterthought = self.interrupted
+        checkpoint = None if is_afterthought else self.checkpoint
         earlier = checkpoint.restore(number, state) if checkpoint else {}
-        seen: list[dict[str, Any]] = earlier.get("seen", [])
-        reason: str | None = earlier.get("reason")
-        with progress_bar(name, max_iter, self.verbose) as show:
+        seen: list[dict[str, float]] = earlier.get("seen", [])  # J's terms after each iteration
+        reason: str | None = earlier.get("reason")  # None until the stage has run to its end
 
-            def observe(state: State) -> StopReason | None:
-                seen.append(state.terms)
-                show(state)
-                if self.interrupted and not is_cut_short:
-                    raise KeyboardInterrupt
-                has_run_out = should_stop is not None and should_stop(state)
-                if checkpoint:
-                    checkpoint.update(number, state, seen=seen)
-                return StopReason.EARLY_STOPPING if has_run_out else None
+        def observe(show: Callable[[State], None], state: State) -> StopReason | None:
+            seen.append(state.terms)
+            show(state)
+            if self.interrupted and not is_afterthought:
+                raise KeyboardInterrupt  # the one that `catching_ctrl_c` put off
+            has_run_out = should_stop is not None and should_stop(state)
+            if checkpoint:
+                checkpoint.update(number, state, seen=seen)
+            return StopReason.EARLY_STOPPING if has_run_out else None
 
-            try:
-                reason = reason or run(iterations, state, max_iter, observe).value
-            except KeyboardInterrupt:
-                self.interrupted = True
-        if checkpoint and not earlier.get("reason"):
-            checkpoint.update(number, state, at_once=True, seen=seen, reason=reason)
+        if reason is None:
+            with progress_bar(name, max_iter, self.verbose) as show:
+                try:
+                    reason = run(iterations, state, max_iter, partial(observe, show)).value
+                except KeyboardInterrupt:
+                    self.interrupted = True
+            if checkpoint:
+                checkpoint.update(number, state, at_once=True, seen=seen, reason=reason)
         if self.interrupted or reason is None:
             reason = StopReason.INTERRUPTED.value
-        if seen:
-            seen[-1] = on_host(state.terms)  # a solver may end with an exact value
-        history = {term: np.array([each.get(term, 0.0) for each in seen]) for term in state.terms}
+        history = _history(seen, on_host(state.terms))
         self.stages.append(Stage(name, history, reason, len(seen), time.perf_counter() - began))
         if self.verbose:
             print(self.stages[-1], file=sys.stderr)
+
+
+def _history(
+    seen: list[dict[str, float]], final: dict[str, float]
+) -> dict[str, NDArray[np.float64]]:
+    """Each term's values. `final` replaces the last, since a solver may end with an exact J."""
+    by_iteration = [*seen[:-1], final] if seen else []
+    return {term: np.array([terms.get(term, 0.0) for terms in by_iteration]) for term in final}

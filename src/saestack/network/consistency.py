@@ -18,11 +18,12 @@ from saestack.network.activations import ACTIVATIONS
 from saestack.network.backprop import backpropagate, forward_trace
 from saestack.network.curvature import Preconditioner
 from saestack.network.layers import forward
-from saestack.network.model import BlockPass, Model
+from saestack.network.model import BlockPass
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective, Terms
 
-_SHARPENING = 1.7
+_PROBE = 0.1  # the length of the random move in z from which the worst direction is found
+_SHARPENING = 1.7  # the power to which a target's probabilities are raised
 _RAMP_STEPS = 50  # batches over which the weight rises from 0
 
 
@@ -32,24 +33,29 @@ def _to_length(directions: Array, length: float) -> Array:
     return directions
 
 
+def _balanced(target: Array, shares: Array) -> Array:
+    """Probabilities that keep each class's share of the rows, and are a little surer.
+
+    One class for every row would be consistent too, and so would doubt about them all.
+    """
+    target = (target * (shares / (target.mean(axis=0) + 1e-6))) ** _SHARPENING + 1e-20
+    return target / target.sum(axis=1, keepdims=True)
+
+
 def adversarial_pass(work: BlockPass, radius: float, shares: Array | None, block: Block) -> Sums:
     """The summed loss at each row's worst neighbour, against the prediction at the row."""
     loss, layers = work.model.loss, work.model.layout.unpack(work.theta)
     first = layers[0]
-    z = block.x @ first.weight + first.bias
-    output = forward(layers[1:], ACTIVATIONS[first.activation].apply(z + 0))
-    target = loss.prediction(output)
+    z, activate = block.x @ first.weight + first.bias, ACTIVATIONS[first.activation].apply
+    target = loss.prediction(forward(layers[1:], activate(namespace(z).asarray(z, copy=True))))
     # One step of power iteration finds the direction. It starts among the units, which are fewer.
-    probe = _to_length(Random((work.seed, block.start), z).normal(z), 0.1)
-    trace = forward_trace(layers, [block.x, ACTIVATIONS[first.activation].apply(z + probe)])
+    probe = _to_length(Random((work.seed, block.start), z).normal(z), _PROBE)
+    trace = forward_trace(layers, [block.x, activate(z + probe)])
     delta = backpropagate(layers, trace, loss(trace[-1], target, None)[1])
     pushed = _to_length(first.input_gradient(_to_length(delta, 1.0)), radius)
     pushed += block.x
     if shares is not None:
-        # One class for every row would be consistent too, and so would doubt about them all. So
-        # the target keeps each class's share of the rows, and is a little surer than the network.
-        target = (target * (shares / (target.mean(axis=0) + 1e-6))) ** _SHARPENING + 1e-20
-        target /= target.sum(axis=1, keepdims=True)
+        target = _balanced(target, shares)
     sums = work(Block(pushed, target, block.weight, block.start))
     # What is left is the divergence, which is 0 where the two agree.
     if shares is not None:
@@ -89,7 +95,7 @@ class Consistent:
         return self.supervised.terms(theta) | {"consistency": self.weight * divergence}
 
     def _sums(self, theta: Array, with_gradient: bool) -> Sums:
-        model: Model = replace(self.supervised.model, noise=Noise())
+        model = replace(self.supervised.model, noise=Noise())
         work = BlockPass(model, theta, self.supervised.seed, with_gradient)
         return self.rows.sum(
             partial(adversarial_pass, work, self.radius, self.shares), max(model.layout.sizes)

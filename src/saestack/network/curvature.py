@@ -8,57 +8,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, column_sums, inner, like, namespace, to_numpy
+from saestack.compute.arrays import Array, column_sums, namespace
 from saestack.compute.rows import Block
 from saestack.compute.runner import Runner
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.backprop import forward_trace
 from saestack.network.layers import Dense
 from saestack.network.model import Model
+from saestack.network.spectrum import Spectrum
 
-_FULL_WIDTH = 256  # wider inputs keep only their leading directions: no D×D matrix is made
-_RANK = 96
-_THREADED_SIZE = 2**16
-_TINY = 1e-12
 _REFRESH_ROWS = 1024
-_DAMPING = 0.02
+_THREADED_SIZE = 2**16  # parameters, from which each layer is worth a thread
+_DAMPING = 0.02  # added to λ, as a share of a typical weight's curvature
+_BIAS_DAMPING = 0.01  # likewise for a bias
+_UNABSORBED = 0.1  # the share of a move's cost that is left once a last layer is solved for
+_IDLE_SLOPE = 1e-6  # a unit whose mean f′ is far below this is centred on the plain mean
+_TINY = 1e-12
 
 
-class Spectrum(NamedTuple):
-    """C ≈ vectors · diag(values) · vectorsᵀ, and `rest` in every direction that they leave out."""
+class _KLTerm(NamedTuple):
+    """What the sparsity penalty means for each unit of the first layer."""
 
-    mean: Array
-    values: Array
-    vectors: Array
-    rest: float
-    average: float
-
-
-def _spectrum(x: Array, share: Array, centred: bool, rng: np.random.Generator) -> Spectrum:
-    n_rows, width = x.shape
-    mean = share @ x * centred
-    spread = (x - mean) * namespace(x).sqrt(share)[:, None]
-    total = float(inner(spread, spread))
-    basis = None
-    if width > _FULL_WIDTH:  # a randomised range finder, with one power iteration
-        projected = like(rng.standard_normal((n_rows, min(_RANK, n_rows))), x)
-        for _ in range(2):
-            basis = like(np.linalg.qr(to_numpy(spread.T @ projected))[0], x)
-            projected = spread @ basis
-        spread = projected
-    values, vectors = np.linalg.eigh(to_numpy(spread.T @ spread))
-    values = np.maximum(values, 1e-6 * values[-1])  # below this they are rounding error
-    if basis is None:
-        return Spectrum(mean, like(values, x), like(vectors, x), 0.0, total / width)
-    rest = max((total - values.sum()) / (width - len(values)), values[0] / 2, _TINY)
-    return Spectrum(mean, like(values, x), basis @ like(vectors, x), float(rest), total / width)
+    slope: Array
+    """Its addition to the error ∂J/∂a."""
+    bias_curvature: Array
+    centre: Array
+    """The mean input of the rows that move the unit. Centred there, its ρ̂ depends on b′ alone,
+    which keeps the stiff KL term, and the scatter of a batch's ρ̂, out of the weights."""
 
 
 class _LayerInverse(NamedTuple):
+    """(C ⊗ G + λI)⁻¹, which in C's eigenbasis is a factor for each direction and unit."""
+
     centre: Array  # one column for all units, or one for each
     vectors: Array
-    along_vectors: Array
-    elsewhere: Array | None
+    along_vectors: Array  # on top of `elsewhere`
+    elsewhere: Array | None  # None if `vectors` leave no direction out
     for_bias: Array
 
     def apply(self, gradient: Dense, out: Dense) -> None:
@@ -86,7 +71,7 @@ class Preconditioner:
         if weight is None:
             weight = namespace(x).ones_like(x[:, 0])
         # The input never changes, so its covariance can afford the rows that show rare columns.
-        self._input = _spectrum(x, weight / weight.sum(), model.has_bias(0), rng)
+        self._input = Spectrum.of(x, weight / weight.sum(), rng, centred=model.has_bias(0))
         few: Array = slice(None)
         if len(x) > _REFRESH_ROWS:
             few = rng.choice(len(x), _REFRESH_ROWS, replace=False)
@@ -95,47 +80,63 @@ class Preconditioner:
         self._inverses: list[_LayerInverse | None] = []
 
     def refresh(self, theta: Array) -> None:
-        """Estimate the curvature at θ, carrying G back through the layers as the error is."""
-        model, share = self._model, self._share
-        layers = model.layout.unpack(theta)
+        """Estimate the curvature at θ."""
+        layers = self._model.layout.unpack(theta)
         trace = forward_trace(layers, [self._x])
-        error = model.loss.curvature(trace[-1])
-        from_above = share @ error
-        if self._target is not None:  # without targets, the doubt stands in for the error
-            error = model.loss(trace[-1], self._target, None)[1]
+        kl = self._kl_term(layers[0].activation, trace[1])
+        units = self._unit_curvatures(layers, trace, kl)
+        n_stepped = len(layers) - 1 if self._model.solve_output else len(layers)
         self._inverses = [None] * len(layers)
-        for depth in reversed(range(len(layers))):
-            layer, x, a = layers[depth], trace[depth], trace[depth + 1]
-            gauss_newton = units = from_above
-            centre, from_sparsity = None, 0.0
-            if layer.activation != "linear":
-                slope = ACTIVATIONS[layer.activation].slope(a)
-                if depth == 0 and model.sparsity is not None:
-                    penalty = model.sparsity(share @ a, layer.activation)
-                    error += penalty.slope
-                    mean_slope = share @ slope
-                    from_sparsity = penalty.curvature * mean_slope**2
-                    # Centred on the rows that move it, a unit's ρ̂ depends on b′ alone. That keeps
-                    # the stiff KL term, and the scatter of a batch's ρ̂, out of the weights.
-                    centre = x.T @ (slope * share[:, None]) + 1e-6 * self._input.mean[:, None]
-                    centre /= mean_slope + 1e-6
+        for depth in reversed(range(n_stepped)):
+            own_kl = kl if depth == 0 else None
+            self._inverses[depth] = self._invert(depth, trace[depth], units[depth], own_kl)
+
+    def _kl_term(self, activation: str, codes: Array) -> _KLTerm | None:
+        if self._model.sparsity is None:
+            return None
+        penalty = self._model.sparsity(self._share @ codes, activation)
+        slope = ACTIVATIONS[activation].slope(codes)
+        mean_slope = self._share @ slope
+        centre = self._x.T @ (slope * self._share[:, None])
+        centre += _IDLE_SLOPE * self._input.mean[:, None]
+        centre /= mean_slope + _IDLE_SLOPE
+        return _KLTerm(penalty.slope, penalty.curvature * mean_slope**2, centre)
+
+    def _unit_curvatures(
+        self, layers: list[Dense], trace: list[Array], kl: _KLTerm | None
+    ) -> list[Array]:
+        """Each layer's G, carried back from the output as the error is.
+
+        Gauss-Newton multiplies G by mean(f′²) at an activation, and by W² at a layer's weights.
+        mean|δ| bounds the f″ term that it drops, and keeps a step in z near 1.
+        """
+        model, share = self._model, self._share
+        doubt = model.loss.curvature(trace[-1])
+        gauss_newton = share @ doubt
+        # Without targets, the doubt stands in for the error.
+        error = doubt if self._target is None else model.loss(trace[-1], self._target, None)[1]
+        felt = _UNABSORBED if model.solve_output else 1.0
+        curvatures = []
+        for depth, layer in reversed(list(enumerate(layers))):
+            if depth == 0 and kl is not None:
+                error += kl.slope
+            if layer.activation == "linear":
+                curvatures.append(gauss_newton)
+            else:
+                slope = ACTIVATIONS[layer.activation].slope(trace[depth + 1])
                 error *= slope
-                gauss_newton = from_above * (share @ (slope * slope))
-                # |δ| bounds the f″ term that Gauss-Newton drops, and keeps a step in z near 1.
-                # A last layer that is solved for absorbs most of what a unit's move would cost.
-                felt = 0.1 if model.solve_output else 1.0
-                units = felt * gauss_newton + share @ abs(error)
-            if not (model.solve_output and depth == len(layers) - 1):
-                self._inverses[depth] = self._invert(depth, x, units, centre, from_sparsity)
+                gauss_newton = gauss_newton * (share @ (slope * slope))
+                curvatures.append(felt * gauss_newton + share @ abs(error))
             if depth > 0:
                 error = layer.input_gradient(error)
-                from_above = (layer.weight * layer.weight) @ gauss_newton
+                gauss_newton = (layer.weight * layer.weight) @ gauss_newton
+        return curvatures[::-1]
 
-    def _invert(
-        self, depth: int, x: Array, units: Array, centre: Array | None, from_sparsity: Array
-    ) -> _LayerInverse:
-        has_bias = self._model.has_bias(depth)
-        spectrum = self._input if depth == 0 else _spectrum(x, self._share, has_bias, self._rng)
+    def _invert(self, depth: int, x: Array, units: Array, kl: _KLTerm | None) -> _LayerInverse:
+        """The inverse for the layer whose input is `x`, and whose G is `units`."""
+        has_bias, spectrum = self._model.has_bias(depth), self._input
+        if depth > 0:
+            spectrum = Spectrum.of(x, self._share, self._rng, centred=has_bias)
         typical = units.mean()
         decay = self._model.weight_decay[depth] + _DAMPING * spectrum.average * typical + _TINY
         along_vectors = 1 / (spectrum.values[:, None] * units + decay)
@@ -143,9 +144,10 @@ class Preconditioner:
         if spectrum.rest:
             elsewhere = 1 / (spectrum.rest * units + decay)
             along_vectors -= elsewhere
-        for_bias = has_bias / (units + from_sparsity + 0.01 * typical + _TINY)
-        if centre is None:
-            centre = spectrum.mean[:, None]
+        centre, bias_curvature = spectrum.mean[:, None], units
+        if kl is not None:
+            centre, bias_curvature = kl.centre, units + kl.bias_curvature
+        for_bias = has_bias / (bias_curvature + _BIAS_DAMPING * typical + _TINY)
         return _LayerInverse(centre, spectrum.vectors, along_vectors, elsewhere, for_bias)
 
     def __call__(self, gradient: Array) -> Array:

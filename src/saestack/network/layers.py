@@ -48,6 +48,12 @@ def forward(layers: Sequence[Dense], x: Array) -> Array:
     return x
 
 
+def blend(old: Sequence[Dense], new: Sequence[Dense], share: float) -> list[Dense]:
+    """The layers `share` of the way from `old` to `new`."""
+    origin = pack(old)
+    return Layout.of(old).unpack(origin + share * (pack(new) - origin))
+
+
 def pack(layers: Sequence[Dense]) -> Array:
     """The flat vector θ = (W₁, b₁, W₂, b₂, …), each W row by row."""
     parts = [part.reshape(-1) for layer in layers for part in (layer.weight, layer.bias)]

@@ -8,6 +8,8 @@ from saestack.compute.runner import Sums
 from saestack.network.layers import Dense
 from saestack.network.model import weighted
 
+_LEAST_DECAY = 1e-7  # as a share of the codes' total variance: float32's error in their covariance
+
 
 def moments(block: Block, codes: Array, shift: Array) -> Sums:
     """Sums of a, t, aᵀa and aᵀt. A `shift` near the codes' mean saves their precision."""
@@ -25,7 +27,7 @@ def solve_into(out: Dense, sums: Sums, shift: Array, total_weight: float, decay:
     """W = (cov(a, a) + λI)⁻¹ cov(a, t) and b = t̄ − āW."""
     a, t, aa, at = (to_numpy(sums[name]) / total_weight for name in ("a", "t", "aa", "at"))
     covariance = aa - np.outer(a, a)
-    covariance.flat[:: len(a) + 1] += max(decay, 1e-7 * np.trace(aa), 1e-30)
+    covariance.flat[:: len(a) + 1] += max(decay, _LEAST_DECAY * np.trace(aa), 1e-30)
     cross = at - np.outer(a, t)
     # LAPACK solves for each column several times slower than a product with the inverse does.
     is_narrow = len(t) < len(a)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,21 @@ from saestack.network.model import BlockPass, Model, weighted
 from saestack.network.sparsity import Expansion, Sparsity
 
 Terms = dict[str, Array]
-Encoded = tuple[Block, list[Array], Array]
 
 _KEPT_ELEMENTS = 2**26  # inputs and codes that may wait in memory between two passes
-_CURVATURE_ELEMENTS = 2**21
+_CURVATURE_ELEMENTS = 2**21  # of the sample from which the input's covariance is estimated
+_CURVATURE_ROWS = (1024, 2**15)  # the fewest and the most in it
+_SHIFT_ROWS = 64  # enough for a rough mean of the codes
 _SOLVED_WIDTH = 512  # beyond this, solving the last layer costs more than it saves
+
+
+class _Encoded(NamedTuple):
+    """A block between two passes."""
+
+    block: Block
+    trace: list[Array]
+    """Its input and every hidden layer's output."""
+    code_sum: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +68,7 @@ class Objective:
         return self._evaluate(theta, with_gradient=False)[0]
 
     def _evaluate(self, theta: Array, with_gradient: bool) -> tuple[Terms, Array]:
-        model, total_weight = self.model, self.rows.total_weight
+        model = self.model
         work = BlockPass(model, theta, self.seed, with_gradient)
         if model.solve_output or (model.sparsity and with_gradient and self._can_keep_codes):
             sums = self._in_two_passes(work)
@@ -68,25 +79,29 @@ class Objective:
 
         decayed = list(zip(model.weight_decay, model.layout.unpack(theta), strict=True))
         terms = {
-            "loss": sums["loss"] / total_weight,
+            "loss": sums["loss"] / self.rows.total_weight,
             "weight_decay": sum(
                 decay / 2 * inner(layer.weight, layer.weight) for decay, layer in decayed if decay
             ),
         }
         if model.sparsity:
             terms["sparsity"] = sums["sparsity"]
-        gradient = sums.get("gradient")
-        if gradient is not None:
-            gradient *= 1 / total_weight
-            outs = model.layout.unpack(gradient)
-            for (decay, layer), out in zip(decayed, outs, strict=True):
-                if decay:
-                    out.weight[:] += decay * layer.weight
-            if model.solve_output:
-                outs[-1].weight[:] = 0
-            if model.solve_output or not model.output_bias:
-                outs[-1].bias[:] = 0
-        return terms, gradient
+        return terms, self._gradient(theta, sums["gradient"]) if with_gradient else None
+
+    def _gradient(self, theta: Array, summed: Array) -> Array:
+        """∂J/∂θ, written over the rows' `summed` gradients: their mean, plus λW."""
+        model = self.model
+        summed *= 1 / self.rows.total_weight
+        layers, outs = model.layout.unpack(theta), model.layout.unpack(summed)
+        for decay, layer, out in zip(model.weight_decay, layers, outs, strict=True):
+            if decay:
+                out.weight[:] += decay * layer.weight
+        # What is solved for, or held, is not the solver's to move.
+        if model.solve_output:
+            outs[-1].weight[:] = 0
+        if model.solve_output or not model.output_bias:
+            outs[-1].bias[:] = 0
+        return summed
 
     @property
     def _can_keep_codes(self) -> bool:
@@ -98,27 +113,27 @@ class Objective:
         """Find ρ̂ and keep the codes; then back-propagate with the KL slope in the hidden error."""
         model, runner = self.model, self.rows.runner
 
-        def encode(block: Block) -> Encoded:
-            known = work.encode(block)
-            return block, known, widen(column_sums(known[1], block.weight))
+        def encode(block: Block) -> _Encoded:
+            trace = work.encode(block)
+            return _Encoded(block, trace, widen(column_sums(trace[1], block.weight)))
 
         kept = self.rows.map(encode, max(model.layout.sizes))
         if model.solve_output:
             self._solve_output(work.theta, kept)
         if model.sparsity is None:
-            return runner.sum(lambda item: work.finish(item[0], item[1]), kept)
-        mean_code = sum(code_sum for _, _, code_sum in kept) / self.rows.total_weight
+            return runner.sum(lambda item: work.finish(item.block, item.trace), kept)
+        mean_code = sum(item.code_sum for item in kept) / self.rows.total_weight
         penalty = model.sparsity(mean_code, model.layout.activations[0])
         code_error = self._code_error(penalty, mean_code, work.theta)
         sums = runner.sum(
-            lambda item: work.finish(item[0], item[1], partial(code_error, item[0])), kept
+            lambda item: work.finish(item.block, item.trace, partial(code_error, item.block)), kept
         )
         return sums | {"sparsity": penalty.value.sum()}
 
-    def _solve_output(self, theta: Array, kept: list[Encoded]) -> None:
-        shift = kept[0][1][-1][:64].mean(axis=0)
+    def _solve_output(self, theta: Array, kept: list[_Encoded]) -> None:
+        shift = kept[0].trace[-1][:_SHIFT_ROWS].mean(axis=0)
         sums = self.rows.runner.sum(
-            lambda item: least_squares.moments(item[0], item[1][-1], shift), kept
+            lambda item: least_squares.moments(item.block, item.trace[-1], shift), kept
         )
         output, decay = self.model.layout.unpack(theta)[-1], self.model.weight_decay[-1]
         least_squares.solve_into(output, sums, shift, self.rows.total_weight, decay)
@@ -126,6 +141,7 @@ class Objective:
     def _code_error(
         self, penalty: Expansion, mean_code: Array, theta: Array
     ) -> Callable[[Block, Array], Array]:
+        """What the KL term adds to a block's hidden error, given the block and its codes."""
         slope = like(penalty.slope, theta)
         if self.batch_share == 1:
             return lambda block, codes: weighted(slope, block)
@@ -183,7 +199,8 @@ class Objective:
             yield replace(self, rows=rows, seed=seed, batch_share=share)
 
     def preconditioner(self, rng: np.random.Generator, *, targets: bool = True) -> Preconditioner:
-        size = min(max(_CURVATURE_ELEMENTS // self.model.layout.sizes[0], 1024), 2**15)
+        """An estimate of the curvature, from a sample. `targets=False` is for unlabelled rows."""
+        size = int(np.clip(_CURVATURE_ELEMENTS // self.model.layout.sizes[0], *_CURVATURE_ROWS))
         sample = self.rows.sample(size, rng).block()
         x = self.model.noise(sample.x, (self.seed,))
         sample = sample._replace(x=x, y=sample.target if targets else None)

@@ -14,6 +14,9 @@ from saestack.network.layers import Dense, Layout
 from saestack.network.objective import Objective
 
 _MOST_ROWS = 2048  # finding the span takes time that grows with the cube of the rows
+_COLUMNS_A_ROW = 3  # with fewer, too little is saved
+_ROUNDING = 1e-12  # an eigenvalue below this share of the largest is no direction
+_MOST_LOST = 1e-4  # the share of ‖W‖² that may lie outside the span
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class RowSpan:
         """The span, where training inside it is exact and saves time."""
         rows, has_decoder = objective.rows, objective.rows.y is None
         if (
-            rows.n_rows > min(_MOST_ROWS, rows.n_columns / 3)
+            rows.n_rows > min(_MOST_ROWS, rows.n_columns / _COLUMNS_A_ROW)
             or objective.is_noisy
             or objective.is_remote
             or (has_decoder and layers[-1].activation != "linear")
@@ -35,10 +38,10 @@ class RowSpan:
             return None
         x = to_numpy(rows.block().x).astype(np.float64)
         values, vectors = np.linalg.eigh(x @ x.T)
-        kept = values > 1e-12 * values[-1]
+        kept = values > _ROUNDING * values[-1]
         span = cls(like(x.T @ (vectors[:, kept] / np.sqrt(values[kept])), rows.first), has_decoder)
         before, after = (_squared_size(each) for each in (layers, span.reduce(layers)))
-        return span if kept.any() and after >= (1 - 1e-4) * before else None
+        return span if kept.any() and after >= (1 - _MOST_LOST) * before else None
 
     def objective(self, objective: Objective, reduced: Sequence[Dense]) -> Objective:
         rows = objective.rows.through(lambda x: x @ self.basis).cached()

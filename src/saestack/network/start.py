@@ -1,7 +1,6 @@
 """Starting weights."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,10 @@ from saestack.network.activations import ACTIVATIONS
 from saestack.network.layers import Dense
 
 Floats = NDArray[np.floating[Any]]
+
+_SPREAD = 0.5  # the usual deviation of a sigmoid unit's z over the rows
+_SCATTER = 0.3  # the deviation of its logarithm: unequal units break symmetry sooner
+_MARGIN = 0.01  # how far inside its bounds a decoder starts
 
 
 def uniform_layer(n_in: int, n_out: int, activation: str, rng: np.random.Generator) -> Dense:
@@ -32,11 +35,12 @@ def fitted_encoder(
     weight /= np.abs(weight).max() or 1
     low, high = ACTIVATIONS[activation].bounds
     inverse = ACTIVATIONS[activation].inverse
-    # Spreads are stated for a sigmoid. The other units cross their range in this share of its z.
+    # Spreads are stated for a sigmoid, which rises from 0.5 to 0.6 of its range in a z of log 1.5.
     unit = (inverse(low + 0.6 * (high - low)) - inverse((low + high) / 2)) / math.log(1.5)
-    spread = 0.5 * np.exp(0.3 * rng.standard_normal(n_units))  # unequal, to break symmetry sooner
+    spread = _SPREAD * np.exp(_SCATTER * rng.standard_normal(n_units))
     found = (centred @ weight).std(axis=0)
     weight *= np.divide(unit * spread, found, out=np.zeros(n_units), where=found > 1e-20)
+    # The last term allows for the bend of f, by which a spread in z moves the mean of f(z).
     level = inverse(low + activity * (high - low)) - unit * spread**2 * (0.5 - activity)
     return Dense(weight, level - mean @ weight, activation)
 
@@ -44,13 +48,5 @@ def fitted_encoder(
 def mean_decoder(mean: Floats, n_units: int, activation: str) -> Dense:
     """A last layer that gives `mean` whatever its input."""
     low, high = ACTIVATIONS[activation].bounds
-    bias = ACTIVATIONS[activation].inverse(np.clip(mean, low + 0.01, high - 0.01))
+    bias = ACTIVATIONS[activation].inverse(np.clip(mean, low + _MARGIN, high - _MARGIN))
     return Dense(np.zeros((n_units, len(mean))), bias, activation)
-
-
-def blend(old: Sequence[Dense], new: Sequence[Dense], share: float) -> list[Dense]:
-    """The layers `share` of the way from `old` to `new`."""
-    return [
-        Dense(a.weight + share * (b.weight - a.weight), a.bias + share * (b.bias - a.bias), name)
-        for a, b, name in zip(old, new, (layer.activation for layer in old), strict=True)
-    ]

@@ -11,38 +11,58 @@ from saestack.solvers.momentum import Pace, momentum
 from saestack.solvers.problem import Iterations, Problem, State, on_host
 
 _SAMPLE_ROWS = 2048
+_FETCHED_ROWS = 64 * _SAMPLE_ROWS  # from a cluster, to get near without round trips
 _WARM_UP_TOL = 0.005
+_WARM_UP_FOR_BATCHES, _WARM_UP_FOR_PASSES = 8, 20  # iterations, at most
+
+_FEWEST_BATCHES = 4  # rows that fill no more are taken whole
+_CHEAP_PASS = 10  # batches: an exact pass over no more costs about one round of momentum
 _BATCHED_WORK = 5e4  # batches × parameters from which thirty exact passes cost more than batches
+_LIKE_THE_WHOLE = 0.05  # the share by which a sample's J may differ from the exact one
+_COSTLY_TOL = 0.01  # the finest that is worth pursuing by costly passes
 
 
 def auto(
     problem: Problem, state: State, rng: np.random.Generator, max_iter: int, pace: Pace
 ) -> Iterations:
-    """Minimise J in at most `max_iter` iterations."""
-    n_rows = problem.n_rows
-    n_batches = n_rows / pace.batch_size
-    is_large = n_batches > 4 and n_batches * len(state.theta) > _BATCHED_WORK
+    """Minimise J in at most `max_iter` iterations.
+
+    The problem              gets near by             and is finished by L-BFGS on all rows
+    on a cluster             all this, on a sample    always
+    noisy                    momentum on batches      never
+    large                    momentum on batches      if that is cheap, or the sample misled
+    of some thousand rows    L-BFGS on a sample       always
+    small                                             always
+    """
     reduced = problem.reduced()
-    if reduced is not problem and pace.rounds is None and n_batches <= 10:
+    is_reduced = reduced is not problem
+    has_fixed_length = pace.rounds is not None
+    n_batches = problem.n_rows / pace.batch_size
+    is_pass_cheap = n_batches <= _CHEAP_PASS
+    is_large = n_batches > _FEWEST_BATCHES and n_batches * len(state.theta) > _BATCHED_WORK
+    if is_reduced and is_pass_cheap and not has_fixed_length:
         is_large = False  # with fewer unknowns, so few exact passes are needed that they win
+
     if not state.finishing:
         if problem.is_remote and not problem.is_noisy:
-            sample = problem.sample(64 * _SAMPLE_ROWS, rng)
-            yield from auto(sample, state, rng, max_iter, pace)
+            yield from auto(problem.sample(_FETCHED_ROWS, rng), state, rng, max_iter, pace)
         elif problem.is_noisy or is_large:
-            yield from _warm_up(problem, state, rng, min(8, max_iter // 2))
+            yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_BATCHES, max_iter // 2))
             reason = yield from momentum(problem, state, rng, pace, max_iter)
-            if problem.is_noisy or pace.rounds is not None:
+            if problem.is_noisy or has_fixed_length:
                 return reason
-            watched, state.terms = state.value, on_host(problem.terms(state.theta))
-            # Finish exactly if that is cheap, or if the watched sample was unlike the whole.
-            if n_batches > 10 and abs(state.value - watched) < 0.05 * state.value:
+            estimate = state.value
+            state.terms = on_host(problem.terms(state.theta))
+            if not is_pass_cheap and abs(state.value - estimate) < _LIKE_THE_WHOLE * state.value:
                 return reason
-        elif n_rows > 2 * _SAMPLE_ROWS:
-            yield from _warm_up(problem, state, rng, min(20, max_iter // 2))
+        elif problem.n_rows > 2 * _SAMPLE_ROWS:
+            yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_PASSES, max_iter // 2))
         state.finishing, state.values = True, []
-    tol = max(pace.exact_tol, 0.01) if is_large and n_batches > 10 else pace.exact_tol
-    patience = math.inf if pace.rounds or (reduced is problem and not is_large) else pace.patience
+
+    tol = max(pace.exact_tol, _COSTLY_TOL) if is_large and not is_pass_cheap else pace.exact_tol
+    # Only after batches, or with fewer unknowns, do a few dozen iterations get most of the way.
+    is_soon_near = (is_large or is_reduced) and not has_fixed_length
+    patience = pace.patience if is_soon_near else math.inf
     return (yield from lbfgs(reduced, state, reduced.preconditioner(rng), tol, patience))
 
 

@@ -25,6 +25,7 @@ def check_gradient(
     theta : array
         Where to check. Choose a point away from any minimum, where the gradient is only rounding.
     step : float, default=1e-5
+        The length of each move away from ``theta``.
     n_directions : int, default=32
         Slopes are compared along this many random directions, each of which moves every entry.
 
@@ -35,12 +36,23 @@ def check_gradient(
     """
     point = np.array(theta, dtype=np.float64)
     gradient = np.array(function(point.copy())[1], dtype=np.float64)
+    return gradient_error(lambda moved: function(moved)[0], gradient, point, n_directions, step)
+
+
+def gradient_error(
+    value: Callable[[NDArray[np.float64]], Any],
+    gradient: NDArray[np.float64],
+    point: NDArray[np.float64],
+    n_directions: int,
+    step: float = 1e-5,
+) -> float:
+    """As `check_gradient`, for a function whose `value` can be had without its gradient."""
     rng = np.random.default_rng(0)
     claimed, measured = np.empty((2, n_directions))
     for i in range(n_directions):
         move = rng.standard_normal(point.shape)
         move *= step / np.linalg.norm(move)
         claimed[i] = np.vdot(gradient, move)
-        measured[i] = (float(function(point + move)[0]) - float(function(point - move)[0])) / 2
+        measured[i] = (float(value(point + move)) - float(value(point - move))) / 2
     size = np.linalg.norm(claimed) + np.linalg.norm(measured)
     return float(np.linalg.norm(claimed - measured) / size) if size else 0.0

@@ -16,8 +16,11 @@ from saestack.solvers.problem import (
     on_host,
 )
 
-_MEMORY = 10
-_REFRESH_EVERY = 10
+_MEMORY = 10  # pairs of steps and changes
+_REFRESH_EVERY = 10  # iterations
+_SHORT_WINDOW, _LONG_WINDOW = 4, 8  # iterations, over which J's fall is judged
+_FINE_TOL = 0.005
+_ROUNDING = 8  # J's error, in units of its last place
 
 
 def lbfgs(
@@ -38,7 +41,8 @@ def lbfgs(
     memory = CurvatureMemory(state.theta, _MEMORY)
     next_refresh = 0
     # A fine tolerance must outlast a plateau, or the slow first steps after another solver.
-    window = 8 if tol < 0.005 and (patience == math.inf or state.iteration) else 4
+    may_stall = patience == math.inf or state.iteration > 0
+    window = _LONG_WINDOW if tol < _FINE_TOL and may_stall else _SHORT_WINDOW
     for iteration in count():
         if preconditioner is not None and iteration == next_refresh:
             preconditioner.refresh(state.theta)
@@ -52,11 +56,15 @@ def lbfgs(
         gradient = new_gradient
         state.advance(theta, terms)
         yield
-        recent = state.values[-1 - window :]
-        enough = tol * max(1, state.iteration / patience) ** 3 * state.value
-        if tol and len(recent) > window and recent[0] - state.value < enough:
+        loosening = max(1, state.iteration / patience) ** 3
+        if tol and _fall(state.values, window) < tol * loosening * state.value:
             break
     return StopReason.CONVERGED
+
+
+def _fall(values: list[float], window: int) -> float:
+    """How far J fell over the last `window` iterations, or infinity if there are too few."""
+    return values[-1 - window] - values[-1] if len(values) > window else math.inf
 
 
 def _search(
@@ -66,13 +74,14 @@ def _search(
     memory: CurvatureMemory,
     preconditioner: Preconditioner | None,
 ) -> Trial | None:
+    """A step along the L-BFGS direction, or None if that leads no lower."""
     direction = memory.direction(gradient, preconditioner or (lambda vector: vector))
     start = Trial(0.0, state.value, float(gradient @ direction))
     if not -math.inf < start.slope < 0:
         return None
     # With no memory there is no scale, but J ≥ 0: try the step that would halve it.
     step = 1.0 if memory else min(1.0, 0.5 * start.value / -start.slope)
-    rounding = 8 * epsilon(gradient) * start.value
+    rounding = _ROUNDING * epsilon(gradient) * start.value
     return wolfe_search(partial(_trial, problem, state.theta, direction), start, step, rounding)
 
 

@@ -13,6 +13,9 @@ from saestack.solvers.problem import Iterations, Problem, State, StopReason, on_
 
 _WATCHED_ROWS = 2048
 _MOST_HALVINGS = 10
+_FEWEST_ROUNDS = 4  # before J may count as level
+_NEGLIGIBLE = 1e-16  # set to 0: what decays for ever would turn subnormal, and slow
+_FIRST_VALUE_SHARE = 0.05  # of the first J, in a setback's measure: near 0, J's scatter is large
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,13 @@ class Pace:
 
 
 ROUGH = Pace(1024, rounds=8, exact_tol=0.03)
+"""For a stage whose finer points a later one will undo."""
 
 
 def momentum(
     problem: Problem, state: State, rng: np.random.Generator, pace: Pace, max_iter: int
 ) -> Iterations:
+    """v ← μ(v + Δ) and θ ← θ + Δ + v, where Δ is a bounded, preconditioned step on one batch."""
     xp = namespace(state.theta)
     watched = problem.sample(_WATCHED_ROWS, rng)
     preconditioner = problem.preconditioner(rng)
@@ -69,7 +74,7 @@ def momentum(
         for step in range(pace.steps_per_round):
             gradient = next(batches)(theta)[1]
             move = preconditioner(gradient)
-            length = xp.sqrt(abs(gradient @ move)) + 1e-30
+            length = xp.sqrt(abs(gradient @ move)) + 1e-30  # in the curvature's norm
             scale = state.step_scale * _wind_down(rounds + step / pace.steps_per_round, state)
             move *= -scale * xp.clip(longest / length, None, pace.step)
             velocity += move
@@ -77,12 +82,11 @@ def momentum(
             theta += move
             theta += velocity
 
-        for vector in (theta, velocity):  # what decays for ever would turn subnormal, and slow
-            vector *= abs(vector) > 1e-16
+        for vector in (theta, velocity):
+            vector *= abs(vector) > _NEGLIGIBLE
         rounds += 1
         terms = on_host(watched.terms(theta))
-        allowed = (1 + pace.setback) * min(state.values) + 0.05 * pace.setback * state.values[0]
-        if sum(terms.values()) <= allowed and bool(xp.isfinite(theta).all()):
+        if sum(terms.values()) <= _ceiling(state.values, pace) and bool(xp.isfinite(theta).all()):
             state.advance(theta, terms)
         else:
             state.advance(state.theta, state.terms)
@@ -94,9 +98,17 @@ def momentum(
     return StopReason.CONVERGED
 
 
+def _ceiling(values: list[float], pace: Pace) -> float:
+    """The highest J at which a round is kept."""
+    return (1 + pace.setback) * min(values) + _FIRST_VALUE_SHARE * pace.setback * values[0]
+
+
 def _has_levelled(values: list[float], tol: float) -> bool:
-    rounds = len(values) - 1
-    return rounds >= 4 and min(values[1 : rounds // 2 + 1]) - min(values[1:]) < tol * values[-1]
+    """Whether the second half of the rounds gained little. `values[0]` is from before the first."""
+    by_round = values[1:]
+    if len(by_round) < _FEWEST_ROUNDS:
+        return False
+    return min(by_round[: len(by_round) // 2]) - min(by_round) < tol * values[-1]
 
 
 def _wind_down(rounds: float, state: State) -> float:

@@ -1,0 +1,55 @@
+"""The covariance of a layer's input, by its leading directions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from saestack.compute.arrays import Array, inner, like, namespace, to_numpy
+
+_FULL_WIDTH = 256  # wider inputs keep only their leading directions: no D×D matrix is made
+_RANK = 96
+_ROUNDING = 1e-6  # an eigenvalue below this share of the largest is rounding error
+_TINY = 1e-12
+
+
+class Spectrum(NamedTuple):
+    """C ≈ vectors · diag(values) · vectorsᵀ, and `rest` in every direction that they leave out."""
+
+    mean: Array
+    values: Array
+    vectors: Array
+    rest: float
+    average: float
+    """The mean variance of a column."""
+
+    @classmethod
+    def of(cls, x: Array, share: Array, rng: np.random.Generator, *, centred: bool) -> "Spectrum":
+        """C = Σᵢ shareᵢ (xᵢ − mean)ᵀ(xᵢ − mean), where the mean is 0 unless `centred`."""
+        width = x.shape[1]
+        mean = share @ x * centred
+        spread = (x - mean) * namespace(x).sqrt(share)[:, None]
+        total = float(inner(spread, spread))
+        if width <= _FULL_WIDTH:
+            values, vectors = _eigenpairs(spread)
+            return cls(mean, like(values, x), like(vectors, x), 0.0, total / width)
+        basis = _leading_basis(spread, rng)
+        values, vectors = _eigenpairs(spread @ basis)
+        rest = max((total - values.sum()) / (width - len(values)), values[0] / 2, _TINY)
+        return cls(mean, like(values, x), basis @ like(vectors, x), float(rest), total / width)
+
+
+def _eigenpairs(spread: Array) -> tuple[Array, Array]:
+    """Those of spreadᵀ · spread, on the host, the smallest first."""
+    values, vectors = np.linalg.eigh(to_numpy(spread.T @ spread))
+    return np.maximum(values, _ROUNDING * values[-1]), vectors
+
+
+def _leading_basis(spread: Array, rng: np.random.Generator) -> Array:
+    """A randomised range finder, with one power iteration."""
+
+    def orthonormal(columns: Array) -> Array:
+        return like(np.linalg.qr(to_numpy(columns))[0], spread)
+
+    mixtures = like(rng.standard_normal((len(spread), min(_RANK, len(spread)))), spread)
+    basis = orthonormal(spread.T @ mixtures)
+    return orthonormal(spread.T @ (spread @ basis))
