@@ -16,9 +16,7 @@ folder, onset = Path(sys.argv[1]), 160
 sensors = [f"XMEAS({i})" for i in range(1, 42)] + [f"XMV({i})" for i in range(1, 12)]
 normal = read_table(folder / "d00.dat", transpose=True).frame.to_numpy()
 
-# The threshold is set on the last rows, which the model doesn't train on.
-detector = AutoencoderOutlierDetector(contamination=0.01, validation_split="last", random_state=0)
-detector.fit(normal)
+detector = AutoencoderOutlierDetector(contamination=0.01, random_state=0).fit(normal)
 
 for fault in (1, 4, 5):
     run = read_table(folder / f"d{fault:02}_te.dat").frame.to_numpy()

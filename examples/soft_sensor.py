@@ -9,7 +9,6 @@ import sys
 
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from saestack import AutoencoderRegressor
 from saestack.data import Windows, read_table
@@ -23,10 +22,7 @@ X = Windows(length=30).fit_transform(sensors)
 # Test on the end of the log: neighbouring rows are so alike that a random split would flatter.
 past, future = slice(None, 1800), slice(1800, None)
 
-# The plant drifts, so let later rows of the past decide whether fine-tuning is worth it.
-regressor = AutoencoderRegressor(validation_split="last", random_state=0)
-model = GridSearchCV(regressor, {"fine_tune": [False, True]}, cv=TimeSeriesSplit(2))
-
-for name, each in {"saestack": model, "ridge regression": RidgeCV()}.items():
-    each.fit(X[past], butane[past])
-    print(f"{name}: R² {r2_score(butane[future], each.predict(X[future])):.2f}")
+models = {"saestack": AutoencoderRegressor(random_state=0), "ridge regression": RidgeCV()}
+for name, model in models.items():
+    model.fit(X[past], butane[past])
+    print(f"{name}: R² {r2_score(butane[future], model.predict(X[future])):.2f}")

@@ -149,10 +149,19 @@ def test_a_log_is_held_out_from_its_end_unless_that_lacks_classes(plant, run):
     log.to_csv("plant.csv", index=False)
     assert "from the end" in run(f"{CLASSIFY} --report r.html").out
     assert "at random" in run(f"{CLASSIFY} --split random").out
+    log.assign(time="2024-03-13").to_csv("plant.csv", index=False)
+    assert "at random" in run(CLASSIFY).out
     log.assign(state=np.sort(log["state"])).to_csv("plant.csv", index=False)
     result = run(CLASSIFY)
     assert "at random" in result.out
     assert "flatter" in result.err
+
+
+def test_the_report_gives_times_in_their_own_zone(plant, run):
+    times = pd.date_range("2024-03-13", periods=200, freq="D").strftime("%Y-%m-%d 09:00+02:00")
+    plant[["flow", "heat"]].assign(time=times).to_csv("log.csv", index=False)
+    run("fit log.csv --task outliers --max-iter 5 -o m.safetensors --report r.html")
+    assert " 09:00" in Path("r.html").read_text()
 
 
 def test_elapsed_time_is_no_feature_of_a_detector(plant, run):
@@ -163,6 +172,25 @@ def test_elapsed_time_is_no_feature_of_a_detector(plant, run):
     table = run("predict m.safetensors later.csv").table
     assert list(table) == ["t (s)", "outlier"]
     assert table["outlier"].mean() < 0.2
+
+
+def test_a_sweep_stays_a_feature_and_windowed_dates_are_reported_as_dates(plant, run):
+    days = np.datetime64("2001-01-01") + np.random.default_rng(0).integers(0, 30, 200) ** 2
+    days[7] = np.datetime64("2031-05-06")
+    pd.DataFrame({"volts": np.arange(200) / 10, "due": days}).to_csv("log.csv", index=False)
+    run("fit log.csv --task outliers --window 2 --max-iter 5 -o m.safetensors --report r.html")
+    assert load("m.safetensors").columns_.used_names == ["volts", "due"]
+    assert "due[t]: 2031-05-06 vs 200" in Path("r.html").read_text()
+
+
+def test_the_baseline_is_the_same_in_vast_units(plant, run):
+    found = []
+    for unit in [1, 2.0**990]:
+        (plant[["flow", "heat", "output"]] * unit).to_csv("v.csv", index=False)
+        result = run(f"fit v.csv --target output --task regress --no-fine-tune {QUICK}")
+        found += [line for line in result.out.splitlines() if "baseline" in line]
+    assert found[0] == found[1]
+    assert "overflow" not in result.err
 
 
 def test_a_closed_pipe_costs_no_model(plant, monkeypatch):

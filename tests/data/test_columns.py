@@ -140,6 +140,26 @@ def test_decorated_numbers_are_refused_and_never_dropped_as_ids(form):
         ColumnEncoder.learn(pd.DataFrame({"x": map(form.format, range(N)), "y": 1.5}))
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [f"{i % 20}A" for i in range(N)],
+        [f"{i % 20:02}h" for i in range(N)],
+        ["never", *(f"{i % 20} days" for i in range(N))],
+        ["5 km", *(f"{i % 20} m" for i in range(N))],
+    ],
+)
+def test_codes_and_repeating_values_with_a_stray_stay_categories(values):
+    assert list(ColumnEncoder.learn(pd.DataFrame({"x": values})).categories) == ["x"]
+
+
+def test_a_bare_number_is_read_as_its_neighbours_are_unless_they_are_percentages():
+    euros = pd.DataFrame({"x": ["1.250", *(f"{i},50 €" for i in range(N))]})
+    assert ColumnEncoder.learn(euros).encode(euros)[0, 0] == 1250
+    with pytest.raises(ValueError, match="'x' has '35'"):
+        ColumnEncoder.learn(pd.DataFrame({"x": ["35", *(f"{i}%" for i in range(N))]}))
+
+
 def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
     wells = [f"{i // 2}{'ab'[i % 2]}" for i in range(N)]
     encoder = ColumnEncoder.learn(pd.DataFrame({"well": wells, "dose": ["5 mg", "9 mg"] * 30}))
@@ -157,6 +177,8 @@ def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
         ("time", pd.date_range("2024", periods=N, freq="min").astype(str), True),
         ("Timestamp", 45352 + np.arange(N) / 480, True),
         ("unix_time", 1_700_000_000 + np.arange(N) ** 2, True),
+        ("serial", [f"{1000 + 7 * i}X" for i in range(N)], True),
+        ("sales_to_date", np.arange(N) * 1.5, False),
         ("update", np.arange(N) / 480, False),
         ("year", np.arange(N) + 1950, False),
         ("dose", np.arange(N, dtype=float), False),

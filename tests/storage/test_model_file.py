@@ -164,8 +164,8 @@ def test_a_foreign_file_is_refused(content, path):
 
 
 def test_a_newer_format_is_refused(path):
-    TreeFile("model", 2).write({}, path)
-    with pytest.raises(ValueError, match=r"newer saestack.*version 2"):
+    TreeFile("model", 3).write({}, path)
+    with pytest.raises(ValueError, match=r"newer saestack.*version 3"):
         load(path)
 
 
@@ -197,8 +197,16 @@ def test_parts_that_do_not_fit_together_are_refused(name, spoil, path):
         round_trip(model, path)
 
 
+def test_a_model_that_was_saved_with_nan_opens_with_a_warning(path):
+    model = SparseAutoencoder(2, **QUICK).fit(X)
+    model.intercepts_[0][0] = np.nan
+    with pytest.warns(UserWarning, match="holds NaN"):
+        assert np.isnan(round_trip(model, path).intercepts_[0][0])
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["sparse", "regressor", "detector", "topk", "cli"])
-def test_a_misshapen_or_nan_tensor_is_refused_or_changes_no_answer(name, path):
+def test_a_misshapen_or_nan_tensor_is_named_or_changes_no_answer(name, path):
     folder = Path(__file__).with_name("format_1")
     rows, source = pd.read_csv(folder / "table.csv").dropna()[:4], folder / f"{name}.safetensors"
     method = "predict" if hasattr(load(source), "predict") else "reconstruct"
@@ -215,7 +223,7 @@ def test_a_misshapen_or_nan_tensor_is_refused_or_changes_no_answer(name, path):
             safetensors.numpy.save_file(changed, path, metadata | checksum)
             try:
                 model = load(path)
-            except ValueError:
+            except (ValueError, UserWarning):
                 continue
             np.testing.assert_array_equal(getattr(model, method)(rows), expected, key)
 

@@ -17,7 +17,7 @@ from saestack.cli.suspicions import find_giveaway, looks_transposed
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.folders import ID_COLUMN
 from saestack.data.files.table import Table
-from saestack.data.roles import ticks_evenly
+from saestack.data.roles import is_elapsed_time
 
 _WITHOUT_TARGETS = {
     None: "learn features, since there is no target",
@@ -101,7 +101,7 @@ def load_dataset(request: Request) -> Dataset:
 def _without_elapsed_time(columns: ColumnEncoder, frame: pd.DataFrame) -> ColumnEncoder:
     """Take a signal's first column for an ID if it only ticks on: later rows would outrun it."""
     first, *others = columns.used_names
-    if not others or not ticks_evenly(frame[first]):
+    if not others or not is_elapsed_time(frame[first]):
         return columns
     return replace(columns, id_columns=[*columns.id_columns, first]).relearn(frame)
 

@@ -116,7 +116,12 @@ def write_report(
     matcher = Matcher.of(model)
     names = names or next((name for name in matcher.ids(frame) if name != matcher.group), None)
     row_names = _row_names(frame[names].iloc[rows]) if names else numbers
+    columns = model.columns_
     model, X = model_input(model, frame, rows)
+    if isinstance(columns, WindowEncoder):  # its dates have become seconds
+        dates = X.columns[np.isin(columns.sources, list(columns.date_columns))]
+        model.columns_.date_columns = dict.fromkeys(dates, cells.ISO_DATES)
+        X = X.assign(**{name: cells.as_dates(X[name]) for name in dates})
     plots.write_report(
         model, X, y, path=path, title=title, row_names=row_names, rows=rows_are, spell=spell
     )
@@ -125,9 +130,11 @@ def write_report(
 
 def _row_names(column: pd.Series) -> Any:
     seconds = clock_times(column)
-    if seconds is None or np.isnan(seconds).any():
+    # The report reads ISO dates itself, and leaves them in their own time zone.
+    is_iso = cells.date_forms(column.iloc[:1000]) == [cells.ISO_DATES]
+    if seconds is None or is_iso or np.isnan(seconds).any():
         return column.astype(str).tolist()
-    return pd.to_datetime(np.round(seconds * 1000).astype(np.int64), unit="ms")
+    return cells.as_dates(pd.Series(seconds))
 
 
 def _read_known(

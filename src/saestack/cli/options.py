@@ -153,6 +153,4 @@ def spell(parameter: str, value: object = None) -> str:
             if opposite:
                 return opposite if value is False else flag
             return flag if value is None else f"{flag} {value}"
-    if parameter == "validation_split" and value is not None:
-        return f"--split {value}"
     return f"--set {parameter}" if value is None else f"--set {parameter}={value}"

@@ -28,7 +28,9 @@ def scores(model: Any, X: Any, y: Any) -> dict[str, Any]:
         return {"variance_explained": None if np.isnan(score) else score}
     if task == "regress":
         predicted = np.asarray(model.predict(X))
-        errors = metrics.root_mean_squared_error(y, predicted, multioutput="raw_values")
+        unit = _unit(y)
+        y, predicted = y / unit, predicted / unit
+        errors = unit * metrics.root_mean_squared_error(y, predicted, multioutput="raw_values")
         rmse = errors.tolist() if len(errors) > 1 else float(errors[0])
         return {"r2": float(metrics.r2_score(y, predicted)) if len(y) > 1 else None, "rmse": rmse}
     if task == "classify":
@@ -51,7 +53,8 @@ def baseline(
     """Train a plain linear model on the same features. Return its name and its held-out score."""
     from sklearn.decomposition import PCA
     from sklearn.linear_model import LogisticRegression, RidgeCV
-    from sklearn.preprocessing import StandardScaler
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
     task, sampled = task_of(model), ""
     n_values = _BASELINE_VALUES // (4 if task == "regress" else 1)  # ridge takes an SVD in float64
@@ -67,7 +70,7 @@ def baseline(
         mean = X.mean(axis=0, dtype=float).astype(np.float32)
         X, X_held = X - mean, X_held - mean
     else:
-        scaler = StandardScaler().fit(X)
+        scaler = make_pipeline(MaxAbsScaler(), StandardScaler()).fit(X)  # 1e200² would overflow
         X, X_held = scaler.transform(X), scaler.transform(X_held)
     if task == "classify":
         if len(np.unique(y)) < 2:
@@ -78,6 +81,7 @@ def baseline(
             linear = LogisticRegression(max_iter=300, tol=1e-4 if X.size < 5e6 else 1e-3).fit(X, y)
         return f"logistic regression{sampled}", float((linear.predict(X_held) == y_held).mean())
     if task == "regress":
+        y, y_held = y / _unit(y), y_held / _unit(y)
         ridge = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=y.ndim > 1).fit(X.astype(float), y)
         return f"ridge regression{sampled}", float(ridge.score(X_held, y_held))
     if task == "outliers":
@@ -90,6 +94,11 @@ def baseline(
     error = np.square(pca.inverse_transform(pca.transform(X_held)) - X_held).mean(dtype=float)
     explained = 1 - error / X_held.var(axis=0, dtype=float).mean()
     return f"PCA with {count(size, 'component')}{sampled}", float(explained)
+
+
+def _unit(y: NDArray[Any]) -> Any:
+    """A power of two near each target's size, in which its squares neither overflow nor vanish."""
+    return np.ldexp(1.0, np.frexp(abs(y).max(axis=0))[1] - 1)
 
 
 def name_of(metric: str) -> str:

@@ -138,6 +138,11 @@ def to_seconds(column: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
     return spread(column, codes, texts, parse_dates(texts, form), "a date such as 2024-01-31")
 
 
+def as_dates(seconds: pd.Series) -> pd.Series:
+    """Undo `to_seconds`, to the millisecond."""
+    return (seconds.astype(np.float64) * 1e3).round().astype("datetime64[ms]")
+
+
 def category_codes(column: pd.Series, categories: Sequence[str]) -> NDArray[np.intp]:
     """Return each cell's position in ``categories``, or -1 where it isn't one of them."""
     codes, texts = distinct_texts(column)

@@ -190,7 +190,7 @@ class ColumnEncoder:
                 labels = np.array([label or None for label in self.categories[name]], dtype=object)
                 frame[name] = labels[matrix[:, start : start + len(labels)].argmax(axis=1)]
         for name in self.date_columns:
-            frame[name] = (frame[name].astype(np.float64) * 1e3).round().astype("datetime64[ms]")
+            frame[name] = cells.as_dates(frame[name])
         for name in self.boolean_columns:
             frame[name] = frame[name] >= 0.5
         return frame

@@ -20,7 +20,13 @@ _ID_NAME = re.compile(
     r"|(?i:^(index|idx|level_0|unnamed: 0|#|no\.|(row|record|serial|sample|case)[\W_]?"
     r"(no\.?|nr|num|number)|row)$)"
 )
-_CLOCK_NAME = re.compile(r"(?i)(^|[\W_])(time[ _]?stamp|date[ _]?(time)?|unix[ _]?time)($|[\W_])")
+# "date" must stand alone, since "sales_to_date" is a measurement.
+_CLOCK_NAME = re.compile(r"(?i)^date$|(^|[\W_])(time[ _]?stamp|(date|unix)[ _]?time)($|[\W_])")
+# "0" is the first column of a file with no header, and "T" would be a temperature.
+_ELAPSED_NAME = re.compile(
+    r"(?i:time|elapsed)|^0$"
+    r"|^(t|s|ms|(?i:(sec(ond)?|min(ute)?|hour|day|week|year|step|cycle|frame|sample)s?))($|[\W_])"
+)
 # Such as "<0.1", "(12.50)", "12.50-", "3.1 ± 0.2" and "500 g".
 _DECORATED_NUMBER = (
     r"[(<>≤≥~]?[$€£]?\s*[-+]?\d+([,.'\s]\d{3})*([.,]\d+)?"
@@ -62,12 +68,15 @@ def role_of(column: pd.Series, position: int) -> Role:
 
 def is_clock(column: pd.Series) -> bool:
     """Tell whether a column gives the time of rows that are in its order."""
+    if column.nunique() <= _FEW_VALUES:  # such as the day of an export, which any order keeps
+        return False
     return _is_numeric_clock(column) or clock_times(column) is not None
 
 
-def ticks_evenly(column: pd.Series) -> bool:
-    """Tell whether a column of numbers rises by one step a row, but for a few gaps."""
-    if column.dtype.kind not in "iuf" or len(column) < _ENOUGH_ROWS:
+def is_elapsed_time(column: pd.Series) -> bool:
+    """Tell whether numbers that are named as a time rise by one step a row, but for a few gaps."""
+    is_named = column.dtype.kind in "iuf" and _ELAPSED_NAME.search(str(column.name))
+    if not is_named or len(column) < _ENOUGH_ROWS:
         return False
     steps = np.diff(cells.to_numbers(column))
     return bool((steps > 0).all() and np.isclose(steps, np.median(steps), 0.05, 0).mean() > 0.9)
@@ -76,7 +85,7 @@ def ticks_evenly(column: pd.Series) -> bool:
 def _is_numeric_clock(column: pd.Series) -> bool:
     """Such as seconds since 1970, or a spreadsheet's days, under a name that says so."""
     is_named = column.dtype.kind in "iuf" and _CLOCK_NAME.search(str(column.name)) is not None
-    return is_named and len(column) >= _ENOUGH_ROWS and _is_in_order(cells.to_numbers(column))
+    return is_named and column.nunique() >= _ENOUGH_ROWS and _is_in_order(cells.to_numbers(column))
 
 
 def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
@@ -170,7 +179,9 @@ def _role_of_text(column: pd.Series, position: int) -> Role:
         return _role_of_dates(column, forms)
     mostly_distinct = len(texts) > max(_FEW_VALUES / 2, 0.9 * counts.sum())
     many = mostly_distinct or len(texts) > 5 * _FEW_VALUES
-    if not declared and (many or len(texts) > _FEW_VALUES) and units.unit_of(column):
+    has_unit = not declared and (many or len(texts) > _FEW_VALUES) and units.unit_of(column)
+    # A stray such as "never" leaves repeating values as categories. Distinct ones would be lost.
+    if has_unit and (mostly_distinct or units.are_quantities(column)):
         return "number"
     if many and not zero_padded and most_are(texts.str.fullmatch(_DECORATED_NUMBER)):
         return "number"  # such as "2 kg" beside "500 g": refuse it by name, never drop it as an ID

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from saestack.data import cells
 
-_MONEY = "$€£¥₹"
+_LEADING_MONEY = "$£¥₹"
+_MONEY = f"{_LEADING_MONEY}€"
 _WORD = r"[^\W\d_]{1,5}"
 _QUANTITY = re.compile(
     rf"([-+−]?)([{_MONEY}]?)\s?([-+−]?\.?\d[\d.,'’\s]{{0,30}}?)"
     rf"\s?([%°{_MONEY}]|°?{_WORD}(?:/{_WORD})?|)"
 )
+_CODE = r"\d+[A-Z]+"  # a flat, a seat or a serial number, such as "12A"
 
 
 def unit_of(column: pd.Series) -> str:
@@ -28,9 +30,20 @@ def unit_of(column: pd.Series) -> str:
     # The first few are enough to turn down a long column of names.
     if not any(_split(text)[1] for text in texts[filled][:20]):
         return ""
+    if texts[filled].str.fullmatch(_CODE).all() or texts.str.match(r"0\d").any():
+        return ""
     units = [_split(text)[1] for text in texts[filled]]
     counts = pd.Series(np.bincount(codes)[filled]).groupby(units).sum()
     return str(counts.idxmax()) if counts.max() >= 0.9 * counts.sum() else ""
+
+
+def are_quantities(column: pd.Series) -> bool:
+    """Tell whether every filled cell can be read, in a column that has a unit."""
+    try:
+        to_numbers(column, form_of(column))
+    except ValueError:
+        return False
+    return True
 
 
 def form_of(column: pd.Series) -> str | None:
@@ -45,15 +58,15 @@ def form_of(column: pd.Series) -> str | None:
         # Beside "950 kg", "1,250 kg" has thousands.
         if any(re.fullmatch(r"-?\d{3}", number) for number in numbers):
             decimal = "." if mark == "," else ","
-        elif mark == "." or unit in "$£¥₹":
+        elif (mark == "." and unit != "€") or unit in _LEADING_MONEY:
             decimal = "."
         else:
             raise ValueError(
-                f"In column {str(column.name)!r}, the comma of '{example} {unit}' could part "
+                f"In column {str(column.name)!r}, the {mark!r} of '{example} {unit}' could part "
                 "decimals or thousands. Write plain numbers, or drop the column."
             )
     number = f"1{decimal or '.'}5"
-    return f"{unit}{number}" if unit in "$£¥₹" else f"{number}{' ' * (unit != '%')}{unit}"
+    return f"{unit}{number}" if unit in _LEADING_MONEY else f"{number}{' ' * (unit != '%')}{unit}"
 
 
 def to_numbers(column: pd.Series, form: str | None) -> NDArray[np.float64]:
@@ -61,14 +74,17 @@ def to_numbers(column: pd.Series, form: str | None) -> NDArray[np.float64]:
     if form is None or column.dtype.kind != "O":
         return cells.to_numbers(column)
     example, unit = _split(form)
-
-    def value(text: str) -> float | None:
-        number, own = _split(text)
-        found = cells.local_number(number, example[1]) if own == unit else None
-        return found / 100 if found is not None and unit == "%" else found
-
     codes, texts = cells.distinct_texts(column)
-    values = np.fmax(np.array([value(text) for text in texts], float), cells.parse_numbers(texts))
+    parts = [_split(text) for text in texts]
+    if not any(own for _, own in parts):
+        return cells.to_numbers(column)
+
+    def value(number: str, own: str) -> float | None:
+        # Beside "12%", a bare 35 or 0.35 could be a percentage or a share.
+        is_alike = own == unit or (not own and (unit != "%" or number == "0"))
+        return cells.local_number(number, example[1]) if is_alike else None
+
+    values = np.array([value(*part) for part in parts], float) / (100 if unit == "%" else 1)
     return cells.spread(column, codes, texts, values, f"a number such as {form!r}")
 
 
@@ -77,4 +93,6 @@ def _split(text: str) -> tuple[str, str]:
     if (match := _QUANTITY.fullmatch(text)) is None:
         return "", ""
     sign, before, number, after = match.groups()
+    if before and after:
+        return "", ""
     return sign + number.strip(), before + after

@@ -110,7 +110,7 @@ class _ModelParts:
         return model
 
 
-_MODEL_FILE = TreeFile("model", 1, _ModelParts(), __version__)
+_MODEL_FILE = TreeFile("model", 2, _ModelParts(), __version__)
 
 
 def _estimator_state(model: Network) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Refuse a loaded model whose parts don't fit, which would else fail later or answer wrongly."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -82,7 +83,8 @@ def _check_floats(name: str, value: Any, *shape: int) -> None:
     if np.shape(value) != shape:
         raise ValueError(f"{name} has shape {np.shape(value)} where {shape} is expected")
     if not np.isfinite(value).all():
-        raise ValueError(f"{name} holds NaN or infinity")
+        # Training could leave it so, and whatever was saved must open.
+        warnings.warn(f"The model's {name} holds NaN or infinity. Fit it again.", stacklevel=2)
 
 
 def _is_count(value: Any, least: int, most: int) -> bool:

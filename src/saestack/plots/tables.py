@@ -104,7 +104,7 @@ def _blamer(trial: Trial) -> Callable[[int, float], str]:
         if is_indicator[feature]:
             share = f"{np.clip(usual, 0, 1):.0%} of normal rows"
             return f"{shorten(name, 40)}: {'yes' if value else 'no'} vs yes in {share}"
-        if trial.features.sources[feature] in dates:
+        if name in dates or trial.features.sources[feature] in dates:
             # A date with no time of day needs none beside it.
             unit: Any = "s" if value % _DAY else "D"
             pair = np.datetime_as_string(np.array([value, usual]).astype("datetime64[s]"), unit)

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from saestack.storage.atomic import atomic_write
 from saestack.storage.tree import Objects, Tensors, flatten, restore
 
-_LEAST_ROOM, _MOST_GROWTH = 2**25, 64  # equal arrays are stored once, so a file grows on loading
+_LEAST_ROOM, _MOST_GROWTH = 2**28, 64  # equal arrays are stored once, so a file grows on loading
 _MALFORMED = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 
 

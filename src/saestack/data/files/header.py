@@ -157,12 +157,15 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
     if spaced and (whole_above_fractions or (len(values) > 2 and is_word(row[0]))):
         return True
     # Years above columns that hold none, as in "name,2020", or other round names far from theirs.
-    are_years = len(values) > 0 and _are_years(values).all() and not _are_years(others).any()
-    is_apart = _is_apart(values, others, 2 if are_years else 100)
-    has_corner = any(map(is_word, row))
-    if are_years and is_apart and (has_corner or len(values) > 1):
-        return True
-    odd = (are_years and len(others) > 0) or (is_apart and has_corner and len(others) >= 10)
+    are_years = _are_years(values).all() and len(set(values)) == len(values) > 0
+    are_years = are_years and len(others) > 0 and not _are_years(others).any()
+    has_corner = any(is_word(cell) and not re.search(r"\d", cell) for cell in row)
+    is_apart = _is_apart(values, others, 100)
+    if are_years and (has_corner or len(values) > 1):
+        has_second_sign = len(values) > 1 or whole_above_fractions
+        if is_apart or (has_second_sign and _is_apart(values, others, 2)):
+            return True
+    odd = has_corner and (are_years or (is_apart and len(others) >= 10))
     if words or odd or (spaced and counts and len(values) > 2):
         raise ValueError(
             f"its first row ({', '.join(row[:4])}…) could be column names or data"
@@ -173,7 +176,7 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
 
 
 def _are_years(values: ArrayLike) -> np.ndarray:
-    return np.isin(values, np.arange(1900, 2101))
+    return np.isin(values, np.arange(1900, 2041))
 
 
 def _is_apart(values: np.ndarray, others: list[np.ndarray], factor: float) -> bool:

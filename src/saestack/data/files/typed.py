@@ -105,17 +105,20 @@ def _tidy_column(column: pd.Series, decimal: str | None, as_text: bool) -> pd.Se
         if is_number.any() and (is_number | empty).all():
             values = numbers
         elif is_number[codes].sum() >= (~is_number & ~empty)[codes].sum() > 0:
-            _refuse_points_among_commas(column.name, values[~is_number & ~empty], decimal)
+            _refuse_points_among_commas(column.name, values, is_number, decimal)
             # Convert what can be, so that the encoder's error names the stray word alone.
             values = numbers.where(is_number, values)
     values = values.where(values.notna(), np.nan).infer_objects()
     return values.take(codes).set_axis(column.index)
 
 
-def _refuse_points_among_commas(name: object, strays: pd.Series, decimal: str | None) -> None:
+def _refuse_points_among_commas(
+    name: object, values: pd.Series, is_number: pd.Series, decimal: str | None
+) -> None:
     """Beside 3.72, the 3.687 of a file with decimal commas may well have no thousands."""
-    points = [text for text in map(str, strays) if re.fullmatch(r"-?\d*\.\d+", text)]
-    if decimal == "," and points:
+    has_point = values.map(lambda cell: bool(re.fullmatch(r"-?\d*\.\d+", str(cell))))
+    points = values[has_point & ~is_number].tolist()
+    if decimal == "," and points and (has_point & is_number).any():
         raise ValueError(
             f"it has decimal commas, but column {name!r} has {points[0]!r}. Use one decimal mark."
         )

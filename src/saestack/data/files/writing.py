@@ -103,6 +103,10 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def _has_formula(cells: list[object]) -> bool:
+    return any(map(_FORMULA.match, set(map(str, cells))))
+
+
 def _text_columns(frame: pd.DataFrame) -> list[Any]:
     return [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
 
@@ -115,9 +119,8 @@ def _write_rows(frames: Frames, stream: TextIO, delimiter: str) -> None:
             csv.writer(stream, delimiter=delimiter, lineterminator="\n").writerow(header)
         safe = frame.copy(deep=False)
         for position, dtype in enumerate(frame.dtypes):
-            if dtype.kind == "O":
-                cells = [_as_text(cell) for cell in frame.iloc[:, position].tolist()]
-                safe.isetitem(position, pd.array(cells, dtype=object))
+            if dtype.kind == "O" and _has_formula(cells := frame.iloc[:, position].tolist()):
+                safe.isetitem(position, pd.array(list(map(_as_text, cells)), dtype=object))
         # Codes are a wide block of float32 after the IDs, which pandas is slow to format.
         n_codes = int(np.logical_and.accumulate(frame.dtypes[::-1] == np.float32).sum())
         if n_codes >= _WIDE and not np.isnan(codes := frame.iloc[:, -n_codes:].to_numpy()).any():
