@@ -12,6 +12,7 @@ RESULTS = [
     "saestack.estimators.diagnostics.Diagnostics",
     "saestack.estimators.sparse.ObjectiveValue",
     "saestack.estimators.trainer.Stage",
+    "saestack.estimators.diagnostics.CollapseWarning",
 ]
 PAGE = Path(__file__).with_name("api.md")
 
@@ -23,7 +24,8 @@ def call(name, function):
         for each in signature.parameters.values()
         if each.name != "self"
     ]
-    return name + str(inspect.Signature(parameters))
+    text = str(inspect.Signature(parameters)).replace("<factory>", "...")
+    return name + re.sub(r"<class '([\w.]+)'>", r"\1", text)
 
 
 def entries(text):
@@ -38,7 +40,10 @@ def markdown(docstring):
     summary, *rest = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
     parts = [summary.strip()]
     for title, text in zip(rest[::2], rest[1::2], strict=True):
-        body = f"```pycon\n{text.strip()}\n```" if ">>>" in text else "\n".join(entries(text))
+        if ">>>" in text:
+            body = f"```pycon\n{text.strip()}\n```"
+        else:
+            body = text.strip() if title == "Notes" else "\n".join(entries(text))
         parts += [f"**{title}**", body]
     return re.sub(r"(?<!`)``(?!`)", "`", "\n\n".join(parts))
 
@@ -52,8 +57,11 @@ def methods(cls):
 
 
 def section(name, value):
-    signature = textwrap.fill(call(name, value), 96, subsequent_indent="    ")
-    parts = [f"### {name}", f"```text\n{signature}\n```", markdown(inspect.getdoc(value))]
+    parts = [f"### {name}"]
+    if not (inspect.isclass(value) and issubclass(value, Warning)):
+        signature = textwrap.fill(call(name, value), 96, subsequent_indent="    ")
+        parts.append(f"```text\n{signature}\n```")
+    parts.append(markdown(inspect.getdoc(value)))
     if inspect.isclass(value) and (listed := list(methods(value))):
         parts += ["**Methods**", *listed]
     return "\n\n".join(parts)
@@ -63,8 +71,10 @@ def page():
     parts = ["# API reference", "Written from the docstrings by `python docs/api.py`."]
     for package in map(import_module, PACKAGES):
         parts.append(f"## {package.__name__}")
+        links = ", ".join(f"[{name}](#{name.lower()})" for name in package.__all__)
+        parts.append(textwrap.fill(links, 100))
         parts += [section(name, getattr(package, name)) for name in package.__all__]
-    parts.append("## What fitted models hold")
+    parts.append("## What fitting gives")
     for module, name in (path.rsplit(".", 1) for path in RESULTS):
         parts.append(section(name, getattr(import_module(module), name)))
     return "\n\n".join(parts) + "\n"

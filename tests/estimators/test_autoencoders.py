@@ -189,3 +189,32 @@ def test_defaults_never_warn(make, table):
         warnings.simplefilter("error")
         for X in (table[0], table[0] * 1e6, np.ones((301, 3))):
             assert make().fit(X, table[1]).diagnostics_
+
+
+def test_a_wild_row_without_weight_leaves_the_score_alone(table):
+    X = table[0]
+    model = sparse(2, scaling="standard").fit(X)
+    with_wild_row = np.vstack([np.full_like(X[:1], -99999), X])
+    score = model.score(with_wild_row, sample_weight=np.r_[0, np.ones(len(X))])
+    assert score == pytest.approx(model.score(X), abs=1e-4)
+
+
+@pytest.mark.parametrize("n_units", [4, 10])
+def test_one_hot_columns_do_not_collapse_under_the_default_decay(n_units):
+    X = np.eye(40)[np.random.default_rng(0).integers(40, size=600)]
+    best_linear = n_units / 39
+    assert sparse(n_units).fit(X).score(X) > best_linear
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_few_units_face_the_rare_values_whatever_the_seed(seed):
+    X = np.random.default_rng(0).random((300, 2)) < 0.05
+    assert sparse(2, random_state=seed).fit(X).score(X) > 0.99
+
+
+def test_check_gradient_sees_a_wrong_slope(table, monkeypatch):
+    model = sparse().fit(table[0])
+    monkeypatch.setattr(
+        "saestack.network.activations.Sigmoid.slope", lambda self, a: a * (1.01 - a)
+    )
+    assert model.check_gradient(table[0]) > 1e-3

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from saestack.compute.arrays import Array, column_sums, widen
+from saestack.compute.arrays import Array, column_sums, to_numpy, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.data.scaling import Floats, Scaling
@@ -69,19 +69,21 @@ def variance_explained(rows: Rows, layers: Sequence[Dense]) -> float:
     """1 − Σ‖x̂ − x‖² / Σ‖x − x̄‖², or 0 where the rows are all the same."""
     layers = [layer.like(rows.first) for layer in layers]
     width = max(len(layer.bias) for layer in layers)
-    sums = rows.sum(partial(_errors, layers, rows.first), width)
+    sums = rows.sum(partial(_errors, layers, _heaviest(rows)), width)
     variance = float((sums["xx"] - sums["x"] ** 2 / rows.total_weight).sum())
     return 1 - float(sums["error"].sum()) / variance if variance > 0 else 0.0
+
+
+def _heaviest(rows: Rows) -> Array:
+    """The row to measure the others from. One that counts for nothing may lie anywhere."""
+    if rows.weight is None:
+        return rows.first
+    weight = rows.weight if rows.index is None else rows.weight[rows.index]
+    position = int(to_numpy(weight).argmax())
+    return rows.block(slice(position, position + 1)).x
 
 
 def _errors(layers: Sequence[Dense], origin: Array, block: Block) -> Sums:
     residual, x = forward(layers, block.x) - block.x, block.x - origin
     parts = {"error": residual * residual, "x": x, "xx": x * x}
     return {name: widen(column_sums(part, block.weight)) for name, part in parts.items()}
-
-
-def column_moments(x: Floats, weight: Floats | None) -> tuple[Floats, Floats]:
-    """Each column's mean and variance."""
-    share = np.full(len(x), 1 / len(x), x.dtype) if weight is None else weight / weight.sum()
-    mean = share @ x
-    return mean, share @ np.square(x - mean)

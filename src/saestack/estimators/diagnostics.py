@@ -22,7 +22,10 @@ _NEXT_TO_NOTHING = 0.02  # or else the share of the variance that it explains
 
 
 class CollapseWarning(UserWarning):
-    """A layer learnt next to nothing, because of a setting that the message names."""
+    """A layer learnt next to nothing, because of a setting that the message names.
+
+    To filter it, import it from ``saestack.estimators.diagnostics``.
+    """
 
 
 @dataclass(frozen=True, eq=False)

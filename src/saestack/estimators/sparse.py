@@ -11,12 +11,7 @@ from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
 from saestack.estimators import defaults
-from saestack.estimators.autoencoder import (
-    Autoencoder,
-    column_moments,
-    float_type,
-    variance_explained,
-)
+from saestack.estimators.autoencoder import Autoencoder, float_type, variance_explained
 from saestack.estimators.diagnostics import SAMPLE_ROWS, diagnose, has_collapsed, warn_of_collapse
 from saestack.estimators.settings import check_settings, chosen
 from saestack.estimators.trainer import Trainer
@@ -25,6 +20,7 @@ from saestack.network.activations import ACTIVATIONS
 from saestack.network.layers import Dense, Layout, pack
 from saestack.network.losses import SquaredError
 from saestack.network.model import Model
+from saestack.network.moments import Moments
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
@@ -33,6 +29,9 @@ from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import on_host
 
 _START_ROWS = 512
+_FEW_UNITS, _FEW_COLUMNS = 3, 128  # up to these, the start decides the result, and trials are cheap
+_STARTS, _TRIAL_ITERATIONS = 6, 15
+_SAFE_DECAY = 0.2  # as a share of the λ at which a layer collapses
 _CHECKED_DIRECTIONS = 8  # each moves every weight, so a few show a fault in any
 _ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
 
@@ -247,11 +246,16 @@ class SparseAutoencoder(Autoencoder):
         rng = trainer.rng()
         sample = rows.sample(SAMPLE_ROWS, rng)
         block = sample.block()
-        x, weight = to_numpy(block.x), None if block.weight is None else to_numpy(block.weight)
-        mean, variances = column_moments(x, weight)
-        self._choose_settings(variances, reach, trainer.resumes)
+        moments = Moments.of(block)
+        self._choose_settings(moments, reach, trainer.resumes)
         self._refuse_unreachable(reach, trainer.resumes)
-        layers = self._layers if trainer.resumes else self._start(x, mean, rng)
+        is_chancy = self.n_components_ <= _FEW_UNITS and rows.n_columns <= _FEW_COLUMNS
+        if trainer.resumes:
+            layers = self._layers
+        elif is_chancy and self.solver == "auto":
+            layers = self._best_start(trainer, sample, moments, rng)
+        else:
+            layers = self._start(moments, rng)
         model = replace(self._model(layers), noise=Noise(self.masking_noise, self.gaussian_noise))
         layers = trainer.minimise(name, Objective(model, rows), layers, self.max_iter, pace=pace)
         self._keep(layers, 1)
@@ -263,11 +267,12 @@ class SparseAutoencoder(Autoencoder):
         ]
         is_brief = trainer.interrupted or trainer.share is not None
         had_time = not is_brief and self.max_iter >= _ITERATIONS_TO_LEARN[self.solver]
-        if had_time and variances.any() and has_collapsed(self.diagnostics_[0]):
-            warn_of_collapse(name, self.diagnostics_[0], self._suspects(name, variances))
+        if had_time and moments.variances.any() and has_collapsed(self.diagnostics_[0]):
+            warn_of_collapse(name, self.diagnostics_[0], self._suspects(name, moments))
 
-    def _start(self, x: Floats, mean: Floats, rng: np.random.Generator) -> list[Dense]:
-        """The tutorial's start for its solver, or else one fitted to a sample and its mean."""
+    def _start(self, moments: Moments, rng: np.random.Generator) -> list[Dense]:
+        """The tutorial's start for its solver, or else one fitted to the sample."""
+        x, mean = moments.x, moments.mean
         n_units, activation = self.n_components_, chosen(self.activation, "sigmoid")
         if self.solver == "lbfgs":
             return [
@@ -280,9 +285,24 @@ class SparseAutoencoder(Autoencoder):
             start.mean_decoder(mean, n_units, self.decoder_),
         ]
 
-    def _choose_settings(
-        self, variances: Floats, reach: tuple[float, float], resumes: bool
-    ) -> None:
+    def _best_start(
+        self, trainer: Trainer, sample: Rows, moments: Moments, rng: np.random.Generator
+    ) -> list[Dense]:
+        """The start that does best in a short trial.
+
+        A unit can't turn round in training, and with few units no other makes up for one that
+        faces the wrong way.
+        """
+        starts = [self._start(moments, rng) for _ in range(_STARTS)]
+        objective = Objective(self._model(starts[0]), sample)
+
+        def reached(layers: list[Dense]) -> float:
+            trained = trainer.try_out(objective, layers, _TRIAL_ITERATIONS, None)
+            return float(sum(objective.terms(pack(trained)).values()))
+
+        return min(starts, key=reached)
+
+    def _choose_settings(self, moments: Moments, reach: tuple[float, float], resumes: bool) -> None:
         if resumes:
             self._refuse_changes(
                 n_components=self.n_components_,
@@ -290,12 +310,24 @@ class SparseAutoencoder(Autoencoder):
                 activation=self.activations_[0],
             )
         else:
-            self.n_components_ = int(chosen(self.n_components, defaults.code_width(len(variances))))
+            width = defaults.code_width(len(moments.mean))
+            self.n_components_ = int(chosen(self.n_components, width))
             self.decoder_ = chosen(self.decoder, defaults.decoder(*reach))
-            self.sparsity_weight_ = defaults.sparsity_weight(variances, self.n_components_)
-            self.weight_decay_ = defaults.weight_decay(variances, self.n_components_)
+            self.sparsity_weight_ = defaults.sparsity_weight(moments.variances, self.n_components_)
+            self.weight_decay_ = self._usual_decay(moments)
         self.sparsity_weight_ = float(chosen(self.sparsity_weight, self.sparsity_weight_))
         self.weight_decay_ = float(chosen(self.weight_decay, self.weight_decay_))
+
+    def _usual_decay(self, moments: Moments) -> float:
+        """The default λ. A sigmoid decoder is nearly flat at a rare flag's mean, so bears less."""
+        decay = defaults.weight_decay(moments.variances, self.n_components_)
+        if self.decoder_ != "sigmoid":
+            return decay
+        encoder = ACTIVATIONS[chosen(self.activation, "sigmoid")]
+        low, high = encoder.bounds
+        slope = encoder.slope(np.array([low + self.sparsity_target * (high - low)])).item()
+        most = moments.collapsing_decay(slope, ACTIVATIONS[self.decoder_].slope(moments.mean))
+        return min(decay, _SAFE_DECAY * most)
 
     def _refuse_unreachable(self, reach: tuple[float, float], resumes: bool) -> None:
         low, high = ACTIVATIONS[self.decoder_].bounds
@@ -312,12 +344,12 @@ class SparseAutoencoder(Autoencoder):
         sparsity = Sparsity(self.sparsity_target, self.sparsity_weight_)
         return Model(Layout.of(layers), SquaredError(), (self.weight_decay_,) * 2, sparsity)
 
-    def _suspects(self, name: str, variances: Floats) -> list[str]:
+    def _suspects(self, name: str, moments: Moments) -> list[str]:
         """The settings that are far enough from the usual to explain a collapse."""
-        n_units = self.n_components_
+        variances = moments.variances
         usual = {
-            "weight_decay": defaults.weight_decay(variances, n_units),
-            "sparsity_weight": defaults.sparsity_weight(variances, n_units),
+            "weight_decay": self._usual_decay(moments),
+            "sparsity_weight": defaults.sparsity_weight(variances, self.n_components_),
         }
         causes = [
             f"{setting}={getattr(self, setting)!r} (try 'auto', about {value:.1g})"
