@@ -3,7 +3,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
@@ -31,14 +30,12 @@ def test_soft_sensor(run):
 def test_plant_faults(run):
     printed = run("plant_faults.py", "tennessee_eastman")
     faults = re.findall(r"(\d+)% of rows flagged, (\d+)% before.*look at (.*)", printed)
-    assert [int(flagged) > 40 > 4 * int(before) for flagged, before, _ in faults] == [True] * 3
+    assert [int(flagged) > 50 > 5 * int(before) for flagged, before, _ in faults] == [True] * 3
     assert faults[1][2] == "XMV(10)"  # the reactor's cooling water, which fault 4 warms
 
 
-def test_hyperspectral(run, data_dir, tmp_path):
-    files = tmp_path / "scene.npy", tmp_path / "labels.npy"  # thinned, to be quick
-    np.save(files[0], np.load(data_dir / "tables/Indian_pines_corrected.npy")[::2, ::2, ::8])
-    np.save(files[1], np.load(data_dir / "tables/Indian_pines_gt.npy")[::2, ::2])
+def test_hyperspectral(run, tmp_path):
+    files = "tables/Indian_pines_corrected.npy", "tables/Indian_pines_gt.npy"
     ours, baseline = map(float, re.findall(r"accuracy (\S+)", run("hyperspectral.py", *files)))
-    assert ours > baseline - 0.1
+    assert ours > baseline - 0.02
     assert (tmp_path / "crops.png").stat().st_size

@@ -1,8 +1,8 @@
-"""Write the small model files that pin format version 1, with what each must predict.
+"""Write the small model files that pin the present format version, with what each must predict.
 
     python tests/storage/make_fixtures.py
 
-Never run this once the version is released: those files stand for every user's saved model.
+A released version's folder is never rewritten: its files stand for every user's saved model.
 """
 
 import json
@@ -15,7 +15,7 @@ from scipy import sparse
 import saestack
 from saestack.cli import main as command_line
 
-FOLDER = Path(__file__).with_name("format_1")
+FOLDER = Path(__file__).with_name("format_2")
 METHODS = ("transform", "reconstruct", "predict", "predict_proba", "decision_function")
 
 
@@ -24,6 +24,7 @@ def table(n_rows):
     frame = pd.DataFrame(rng.normal(size=(n_rows, 2)).round(2), columns=["flow", "heat"])
     frame.insert(0, "id", [f"row {n}" for n in range(n_rows)])
     frame["site"] = rng.choice(["north", "south"], n_rows)
+    frame["load"] = [f"{value} kg" for value in rng.integers(1000, size=n_rows)]
     frame["state"] = np.where(frame["flow"] > 0, "high", "low")
     frame["yield"] = (3 * frame["heat"] + 100).round(2)
     frame.loc[1, "heat"] = np.nan
@@ -49,6 +50,7 @@ def outputs(model, X):
 
 
 if __name__ == "__main__":
+    FOLDER.mkdir()
     frame = table(60)
     frame.to_csv(FOLDER / "table.csv", index=False)
     for name, model in fit_all(frame):

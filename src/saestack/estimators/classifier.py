@@ -54,7 +54,8 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         The share of inputs dropped during fine-tuning. "auto" is 0.2 for pixels, and else 0.
     fine_tune_consistency : float or "auto", default="auto"
         The weight of the virtual adversarial term, through which unlabelled rows help. "auto" is
-        1 for pixels of which a third or more are unlabelled, and else 0.
+        1 for pixels of which a third or more are unlabelled, unless those are plainly of other
+        classes; and else 0.
     fine_tune_max_iter : int or "auto", default="auto"
         With dropout or consistency, this is the length of the run, in rounds of ten batches.
     early_stopping : bool, default=False

@@ -9,8 +9,10 @@ from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
 from saestack.solvers.momentum import Pace
 
-MOST_VALIDATED_ROWS = 20_000
-"""With more labelled rows than this, the weight decay matters too little to search for."""
+
+def most_validated_rows(is_noisy: bool) -> int:
+    """With more labelled rows than this, a run is too short to overfit, or dropout prevents it."""
+    return 20_000 if is_noisy else 300_000
 
 
 def layer_width(n_columns: int) -> int:
@@ -27,9 +29,10 @@ def stack_sizes(n_columns: int) -> tuple[int, ...]:
     return code_width(n_columns), layer_width(n_columns)
 
 
-def supervised_sizes(n_rows: int, n_columns: int) -> tuple[int, ...]:
-    """Units needn't outnumber rows, and a second layer needs many rows for each column."""
-    return (max(min(layer_width(n_columns), n_rows), 96),) * (2 if n_rows >= 20 * n_columns else 1)
+def supervised_sizes(n_rows: int, n_columns: int, n_outputs: int) -> tuple[int, ...]:
+    """Units needn't outnumber rows, and a second layer needs many rows for each column and class."""
+    depth = 2 if n_rows >= 20 * max(n_columns, n_outputs) else 1
+    return (max(min(layer_width(n_columns), n_rows), 96),) * depth
 
 
 def supervised_activation(is_pixel_like: bool, solver: str) -> str:
@@ -84,8 +87,8 @@ def validation_split(rows: Rows) -> str:
 
 
 def n_folds(n_rows: int, are_independent: bool) -> int:
-    """How many fifths of the rows to hold out in turn, so as to judge by a few hundred."""
-    return min(math.ceil(200 * 5 / n_rows), 4) if are_independent else 4
+    """How many fifths to hold out in turn, so as to judge by 200 rows, or 4,000 that are alike."""
+    return min(math.ceil(5 * (200 if are_independent else 4000) / n_rows), 4)
 
 
 def is_pixel_like(scaling: str, sample: Floats) -> bool:
@@ -110,14 +113,28 @@ def dropout(is_pixel_like: bool) -> float:
     return 0.2 if is_pixel_like else 0.0
 
 
+def share_classes(labelled: Floats, others: Floats) -> bool:
+    """Whether two samples mingle. Consistency would force rows of other classes into ours."""
+    n = min(len(labelled), len(others))
+    both = np.concatenate([each[np.arange(n) * len(each) // n] for each in (labelled, others)])
+    nearest = _squared_distances(both).argmin(axis=1)
+    # The share of rows whose nearest is of their own sample: ½ if they mingle fully.
+    return bool(np.mean((nearest < n) == (np.arange(2 * n) < n)) < 0.88)
+
+
 def adversarial_radius(sample: Floats) -> float:
     """A share of the usual distance from a row to the nearest other one in a sample."""
+    nearest = float(np.median(_squared_distances(sample).min(axis=1)))
+    return 0.25 * math.sqrt(nearest) if math.isfinite(nearest) else 0.0
+
+
+def _squared_distances(sample: Floats) -> Floats:
+    """Between each two rows; but infinite from a row to itself and to its duplicates."""
     centred = sample - sample.mean(axis=0)
     squares = np.einsum("ij,ij->i", centred, centred)
-    distances = squares[:, None] + squares - 2 * centred @ centred.T
-    distances[distances <= 1e-4 * squares.mean()] = np.inf  # itself, and its duplicates
-    nearest = float(np.median(distances.min(axis=1)))
-    return 0.25 * math.sqrt(nearest) if math.isfinite(nearest) else 0.0
+    distances: Floats = squares[:, None] + squares - 2 * centred @ centred.T
+    distances[distances <= 1e-4 * squares.mean()] = np.inf
+    return distances
 
 
 def batch_pace(n_rows: int, is_noisy: bool) -> Pace:

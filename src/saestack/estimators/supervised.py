@@ -26,6 +26,7 @@ from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
 
 _SAMPLE_ROWS = 512
+_MOST_HELD_ROWS = 4000
 _LEAST_STREAM_ROWS = 2000  # more batches will come, and a decay to suit a small one kills units
 
 
@@ -127,7 +128,7 @@ class Supervised(Stack):
             labelled, held_out = labelled.split(
                 self.validation_fraction, self.validation_split_, trainer.rng()
             )
-        x = to_numpy(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
+        x = _sample(rows, trainer)
         self.activation_ = self._choose_activation(x, self if trainer.resumes else stack)
         recipe = self._recipe(trainer, x, rows.n_rows, labelled)
 
@@ -139,7 +140,7 @@ class Supervised(Stack):
             layers = [*encoders, _blank_head(encoders[-1], labelled.n_outputs)]
 
         trial = None
-        if self._can_validate(trainer, labelled, stack):
+        if self._can_validate(trainer, labelled, recipe, stack):
             trial = self._validate(trainer, layers, labelled, recipe)
         if trial is not None:
             recipe = replace(recipe, decay=trial.decay)
@@ -183,9 +184,13 @@ class Supervised(Stack):
         takes_noise = self.solver == "auto" and self.fine_tune and trainer.share is None
         wants_noise = self._has_classes and defaults.is_pixel_like(self.scaling_.method, x)
         is_noisy = takes_noise and wants_noise
-        has_unlabelled = n_rows > 1.5 * labelled.rows.n_rows
+        gains_by_unlabelled = (
+            is_noisy
+            and n_rows > 1.5 * labelled.rows.n_rows
+            and defaults.share_classes(_sample(labelled.rows, trainer), x)
+        )
         dropout = float(chosen(self.fine_tune_dropout, defaults.dropout(is_noisy)))
-        consistency = float(chosen(self.fine_tune_consistency, is_noisy and has_unlabelled))
+        consistency = float(chosen(self.fine_tune_consistency, gains_by_unlabelled))
 
         evidence = self.n_samples_seen_ if consistency else labelled.rows.n_rows
         if trainer.is_stream:
@@ -210,7 +215,7 @@ class Supervised(Stack):
         )
 
     def _can_validate(
-        self, trainer: Trainer, labelled: Labelled, stack: StackedAutoencoder | None
+        self, trainer: Trainer, labelled: Labelled, recipe: Recipe, stack: StackedAutoencoder | None
     ) -> bool:
         """Whether there is a weight decay to search for, and there are rows to judge it by."""
         is_open = self.head_weight_decay == "auto" or (
@@ -219,12 +224,13 @@ class Supervised(Stack):
         # Weights that have learnt from every label leave no row to hold out.
         has_seen_labels = trainer.resumes or (stack is None and self.pretraining == "supervised")
         is_one_group = labelled.groups is not None and (labelled.groups == labelled.groups[0]).all()
+        most_rows = defaults.most_validated_rows(bool(recipe.dropout or recipe.consistency))
         return (
             is_open
             and self.solver == "auto"
             and not (has_seen_labels or is_one_group or trainer.is_stream)
             and not labelled.rows.is_remote
-            and 4 * labelled.n_outputs + 10 <= labelled.rows.n_rows <= defaults.MOST_VALIDATED_ROWS
+            and 4 * labelled.n_outputs + 10 <= labelled.rows.n_rows <= most_rows
         )
 
     def _validate(
@@ -233,7 +239,8 @@ class Supervised(Stack):
         """The trial that did best on held-out rows, unless there are none or Ctrl-C came first."""
         are_independent = self.validation_split_ == "random" and labelled.groups is None
         n_folds = defaults.n_folds(labelled.rows.n_rows, are_independent)
-        masks = labelled.masks(0.2, n_folds, self.validation_split_, trainer.rng())
+        fraction = min(0.2, _MOST_HELD_ROWS / labelled.rows.n_rows)
+        masks = labelled.masks(fraction, n_folds, self.validation_split_, trainer.rng())
         if not masks or trainer.interrupted:
             return None
         best = recipe.validate(trainer, layers, labelled.rows, masks)
@@ -286,7 +293,7 @@ class Supervised(Stack):
         stack: StackedAutoencoder | None,
     ) -> list[Dense]:
         n_rows = (rows if recipe.consistency else labelled.rows).n_rows
-        sizes = defaults.supervised_sizes(n_rows, rows.n_columns)
+        sizes = defaults.supervised_sizes(n_rows, rows.n_columns, labelled.n_outputs)
         self.layers_ = [] if stack is None else list(stack.layers_)
         if stack is None and self.pretraining == "unsupervised":
             roughly = self.fine_tune and labelled.rows.n_rows > rows.n_rows / 2
@@ -299,7 +306,7 @@ class Supervised(Stack):
             if self.solver == "lbfgs":
                 encoder = start.uniform_layer(below.n_columns, *shape, trainer.rng())
             else:
-                x = to_numpy(below.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
+                x = _sample(below, trainer)
                 # Half on, a satlin unit is straight over all the data, and would never bend.
                 activity = 0.1 if settings["activation"] == "satlin" else 0.5
                 encoder = start.fitted_encoder(x, *shape, activity, trainer.rng())
@@ -321,6 +328,11 @@ class Supervised(Stack):
     @property
     def _has_classes(self) -> bool:
         return isinstance(self._loss, CrossEntropy)
+
+
+def _sample(rows: Rows, trainer: Trainer) -> Floats:
+    x: Floats = to_numpy(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
+    return x
 
 
 def _blank_head(encoder: Dense, n_outputs: int) -> Dense:

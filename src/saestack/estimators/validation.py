@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
 from saestack.compute.arrays import namespace, to_numpy
+from saestack.compute.chunked import FEW_ROWS
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
 from saestack.network.layers import Dense, forward
@@ -18,13 +18,13 @@ from saestack.network.losses import CrossEntropy, Loss
 _RUNG = 4.0
 _CLEAR_GAIN = 0.02  # as a share of the loss
 _LEAST_NATS = 0.01  # a row: a smaller gain in cross-entropy is not worth another trial
+_OVERCONFIDENT, _WILD = 1.25, 2.0  # temperatures
 _FLAT, _VAGUE, _WHOLE = 0.01, 0.15, 0.98  # of `Trial.learnt`
 
 
 class Trial(NamedTuple):
     """How one weight decay did on the held-out rows."""
 
-    rung: int
     decay: float
     temperature: float
     """What the logits are to be divided by, so that they are as sure as they are right."""
@@ -48,49 +48,55 @@ class Ladder:
     """Starts afresh each time: units that a higher decay has silenced don't come back."""
 
     def climb(self, most_rungs: int) -> Trial:
-        """Raise the decay while that clearly helps; if it doesn't at all, lower it likewise."""
-        at = cache(self._try)
-        best = at(0)
-        # Until a network starts to learn, its loss says nothing of the next rung's.
-        for rung in range(0, -most_rungs // 2, -1):
-            if at(rung).learnt > _VAGUE:
-                break
-            if self._is_better(at(rung - 1), best):
-                best = at(rung - 1)
-        first, steps = best, [1, -1]
-        if self._has_classes and first.temperature > 1.25:  # overconfident
-            steps = [1]
-        elif self._has_classes:
-            steps = [-1] if first.learnt < _WHOLE else []
-        for step in steps:
-            for _ in range(most_rungs):
-                if not self._is_better(trial := at(best.rung + step), best):
-                    break
-                best, last = trial, best
-                if self._has_settled(best, last):
-                    break
-            if best is not first:
-                break
+        """The best trial in the first direction, up or down, in which there is a better one."""
+        best = first = self._try(0)
+        for step in self._directions(first):
+            if best is first:
+                best = self._walk(first, step, most_rungs)
         return best
 
     @property
     def _has_classes(self) -> bool:
         return isinstance(self.loss, CrossEntropy)
 
+    def _directions(self, first: Trial) -> list[int]:
+        if not self._has_classes:
+            return [-1, 1] if first.learnt < _VAGUE else [1, -1]
+        if first.temperature > _OVERCONFIDENT and first.learnt > _FLAT:
+            return [1]
+        return [-1] if first.learnt < _WHOLE else []
+
+    def _walk(self, best: Trial, step: int, most_rungs: int) -> Trial:
+        for rung in range(step, step * (most_rungs + 1), step):
+            trial = self._try(rung)
+            if overshot := step > 0 and trial.learnt < _FLAT and self._has_classes:
+                trial = self._try(rung - 0.5)
+            is_promising = False
+            if self._is_better(trial, best):
+                best, is_promising = trial, not self._has_settled(trial, best)
+            # A network that has learnt nothing, or all by heart, says nothing of the next rung.
+            is_on_plateau = trial.temperature > _WILD if step > 0 else trial.learnt < _VAGUE
+            if overshot or not (is_promising or is_on_plateau):
+                break
+        return best
+
     def _is_better(self, trial: Trial, best: Trial) -> bool:
         # A constant is the best guess at noise, but a classifier gets that from its temperature.
         if self._has_classes and min(trial.learnt, best.learnt) < _FLAT:
             return trial.learnt > best.learnt
+        if best.temperature > _WILD:
+            return trial.loss < best.loss
         return trial.errors <= best.errors and trial.loss < (1 - _CLEAR_GAIN) * best.loss
 
     def _has_settled(self, best: Trial, last: Trial) -> bool:
-        is_slight = last.loss - best.loss < _LEAST_NATS
+        is_slight = last.loss - best.loss < _LEAST_NATS and best.temperature < _OVERCONFIDENT
         return self._has_classes and (is_slight or 0 < last.errors == best.errors)
 
-    def _try(self, rung: int) -> Trial:
+    def _try(self, rung: float) -> Trial:
         decay, networks, learnt, outputs = self.decay * _RUNG**rung, [], [], []
         for mask in self.held_out:
-            kept = self.rows.take(np.flatnonzero(~mask)).cached()
+            kept = self.rows.take(np.flatnonzero(~mask))
+            kept = kept.cached() if kept.n_rows <= FEW_ROWS else kept  # batches need no copy
             networks.append(layers := self.train(kept, decay))
             learnt.append(self._learnt(layers, kept))
             held = self.rows.take(np.flatnonzero(mask))
@@ -104,7 +110,7 @@ class Ladder:
             errors = int(np.count_nonzero(output.argmax(axis=1) != target))
         loss = float(self.loss(output / temperature, target, weight)[0]) / held.total_weight
         layers = networks[np.argmax(learnt)]
-        return Trial(rung, decay, temperature, loss, errors, min(learnt), layers)
+        return Trial(decay, temperature, loss, errors, min(learnt), layers)
 
     def _learnt(self, layers: Sequence[Dense], rows: Rows) -> float:
         x, target, weight, _ = rows.sample(2048, np.random.default_rng(0)).block()

@@ -1,4 +1,4 @@
-"""Files of format version 1, written by make_fixtures.py, must open whole in every release."""
+"""Files of each format version, written by make_fixtures.py, must open whole in every release."""
 
 import json
 from pathlib import Path
@@ -12,18 +12,23 @@ from scipy import sparse
 from saestack import load, save
 from saestack.cli import main
 
-FOLDER = Path(__file__).with_name("format_1")
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+NAMES = ["sparse", "stacked", "classifier", "regressor", "detector", "topk", "cli"]
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_a_saved_model_gives_what_it_gave(name, tmp_path):
-    path, X = FOLDER / f"{name}.safetensors", pd.read_csv(FOLDER / "table.csv")[:4]
+@pytest.fixture(params=["format_1", "format_2"])
+def folder(request):
+    return Path(__file__).with_name(request.param)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_saved_model_gives_what_it_gave(folder, name, tmp_path):
+    path, X = folder / f"{name}.safetensors", pd.read_csv(folder / "table.csv")[:4]
+    outputs = json.loads((folder / "expected.json").read_text())[name]
     with safe_open(path, "np") as file:
-        assert file.metadata()["format_version"] == "1"
+        assert file.metadata()["format_version"] == folder.name.removeprefix("format_")
     save(load(path), tmp_path / "again.safetensors")
     for model in [load(path), load(tmp_path / "again.safetensors")]:
-        for method, expected in EXPECTED[name].items():
+        for method, expected in outputs.items():
             found = getattr(model, method)(X)
             found = found.toarray() if sparse.issparse(found) else found
             if found.dtype.kind == "f":
@@ -34,7 +39,7 @@ def test_a_saved_model_gives_what_it_gave(name, tmp_path):
         assert len(model.diagnostics_) == len(model.hidden_layer_sizes_)
 
 
-def test_a_model_from_the_command_line_still_knows_its_target(capsys):
-    files = [str(FOLDER / name) for name in ["cli.safetensors", "table.csv"]]
+def test_a_model_from_the_command_line_still_knows_its_target(folder, capsys):
+    files = [str(folder / name) for name in ["cli.safetensors", "table.csv"]]
     assert main(["evaluate", *files, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["accuracy"] > 0.8

@@ -73,3 +73,25 @@ def test_one_hot_columns_are_not_taken_for_pixels():
     peer = LogisticRegression().fit(X[:1200], y[:1200])
     assert model.fine_tune_dropout_ == 0
     assert model.score(X[1200:], y[1200:]) > peer.score(X[1200:], y[1200:]) - 0.02
+
+
+@pytest.mark.parametrize("n_rows", [3000, 21_000])
+def test_a_faint_signal_is_not_drowned_in_memorised_noise(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows + 10_000, 20))
+    y = 0.2 * X[:, :5].sum(axis=1) + rng.normal(size=len(X))
+    seen, fresh = slice(n_rows), slice(n_rows, None)
+    regressor = AutoencoderRegressor(random_state=0).fit(X[seen], y[seen])
+    classifier = AutoencoderClassifier(random_state=0).fit(X[seen], y[seen] > 0)
+    # At best, R² is 1/6 and the accuracy 0.634.
+    assert regressor.score(X[fresh], y[fresh]) > 0.14
+    assert classifier.score(X[fresh], y[fresh] > 0) > 0.615
+
+
+def test_unlabelled_rows_of_other_classes_only_pre_train(digits):
+    X, y = digits
+    model = AutoencoderClassifier((32,), fine_tune_max_iter=1, random_state=0)
+    ours, foreign = X[y < 5], X[y >= 5]
+    for unlabelled, consistency in (ours[100:], 1), (foreign, 0):
+        model.fit(ours[:100], y[y < 5][:100], X_unlabeled=unlabelled)
+        assert model.fine_tune_consistency_ == consistency
