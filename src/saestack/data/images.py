@@ -48,7 +48,7 @@ def load_picture(
 def load_pictures(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], *, colour: bool = False
 ) -> list[NDArray[np.float32]]:
-    """Read the pictures in the given files and folders, as `load_picture` does."""
+    """Read the pictures in the given files and folders, as `load_picture` does, into a list."""
     found: list[Path] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         found += find_pictures(path) if path.is_dir() else [path]
@@ -56,7 +56,7 @@ def load_pictures(
 
 
 def load_photos() -> list[NDArray[np.float32]]:
-    """Return the eight grey photographs that come with the package.
+    """Return the eight grey photographs that come with the package, as 2-D arrays.
 
     They are public domain or CC0; ``photos/CREDITS.txt`` in the package names their makers.
     """

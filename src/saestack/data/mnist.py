@@ -27,6 +27,8 @@ class Mnist(NamedTuple):
 def load_mnist(folder: str | os.PathLike[str] | None = None) -> Mnist:
     """Return MNIST as ``X_train, y_train, X_test, y_test``.
 
+    Each of the 60,000 and 10,000 images is a float32 row of 784 pixels, from 0 to 1.
+
     Parameters
     ----------
     folder : path, optional

@@ -30,6 +30,7 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, or "auto", default="auto"
+        The units of each layer. "auto" is one or two layers, by the numbers of rows and columns.
     activation, decoder, sparsity_target, sparsity_weight, weight_decay
         Pre-training's settings, as in `StackedAutoencoder`. Here ``sparsity_target`` is 0.1, and
         ``activation`` is "auto": a sigmoid for pixels or under "lbfgs", and else "satlin".
@@ -44,6 +45,7 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     head_weight_decay : float or "auto", default="auto"
         λ_head. "auto" chooses it on held-out rows, and calibrates the probabilities on them.
     head_max_iter : int, default=100
+        The most iterations for the softmax.
     head_intercept : bool, default=True
         Whether the softmax has a bias. The tutorial's has none.
     fine_tune : bool, default=True

@@ -30,7 +30,7 @@ def stack_sizes(n_columns: int) -> tuple[int, ...]:
 
 
 def supervised_sizes(n_rows: int, n_columns: int, n_outputs: int) -> tuple[int, ...]:
-    """Units needn't outnumber rows, and a second layer needs many rows for each column and class."""
+    """Units needn't outnumber rows, and a second layer needs many for each column and class."""
     depth = 2 if n_rows >= 20 * max(n_columns, n_outputs) else 1
     return (max(min(layer_width(n_columns), n_rows), 96),) * depth
 

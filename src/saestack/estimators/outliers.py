@@ -85,6 +85,7 @@ class AutoencoderOutlierDetector(Unrolled):
     validation_split_ : str
         "random", "last", or "runs" for a time series.
     residual_distance_, code_distance_ : Distance
+        The two Mahalanobis distances. Each has a ``mean``, and ``squared(rows)`` gives d².
     layers_, coefs_, intercepts_, scaling_, columns_, stages_, diagnostics_
         As in `StackedAutoencoder`.
 

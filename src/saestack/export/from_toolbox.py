@@ -35,7 +35,8 @@ def from_matlab(
     """Build a fitted model from a toolbox autoencoder, or a stack that ends in a softmax.
 
     MATLAB's objects can't be read outside MATLAB, so save their arrays first: with
-    ``net = network(autoenc)`` or the stacked network, run the lines in `SAVE_IN_MATLAB`.
+    ``net = network(autoenc)`` or the stacked network, run the lines that the page
+    "Coming from MATLAB" gives.
 
     Parameters
     ----------

@@ -22,6 +22,7 @@ except ImportError as error:
 def to_torch(model: Network, *, encoded: bool = False) -> "TorchNetwork":
     """Return a copy of a fitted model as a ``torch.nn.Module``, on the CPU.
 
+    It takes rows in the data's units, and gives logits, targets or the reconstruction.
     ``encoded`` is as in `export`.
     """
     return TorchNetwork(model, exported_input(model, encoded).fill_values)
