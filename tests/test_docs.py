@@ -50,5 +50,7 @@ def test_a_modules_examples_run(path):
 
 
 def test_the_reference_is_up_to_date():
+    pytest.importorskip("torch")
+    pytest.importorskip("onnx")
     script = runpy.run_path(str(ROOT / "docs" / "api.py"))
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run python docs/api.py"

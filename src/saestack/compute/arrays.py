@@ -9,10 +9,12 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy array, or a torch tensor on any device."""
 
+_NUMPY_TYPES = (np.ndarray, np.generic, float)
+
 
 def namespace(array: Array) -> Any:
     """The module, `numpy` or `torch`, whose functions take `array`."""
-    return np if isinstance(array, np.ndarray | np.generic | float) else sys.modules["torch"]
+    return np if isinstance(array, _NUMPY_TYPES) else sys.modules["torch"]
 
 
 def to_numpy(array: Array) -> Any:
