@@ -60,13 +60,14 @@ def supervised_decay(
 ) -> float:
     """λ before validation: a Gaussian prior under which each weight moves its unit by about 1.
 
-    However few the rows, it stays well below the covariance that an output can have with the
-    columns, beyond which J is least with no weights at all. Under a consistency term it has a
-    floor, which keeps the network soft enough to change its mind.
+    However few the rows, it stays well below the λ at which J is least with no weights at all,
+    which falls with more classes and with fewer columns. Under a consistency term it has a floor,
+    which keeps the network soft enough to change its mind.
     """
     steepness = {"sigmoid": 1, "tanh": 4, "satlin": 8}[activation]
-    covariance = math.sqrt(max(len(variances) / n_outputs, 1) / n_outputs)
-    evidence = max(min(n_rows, 3000) if is_consistent else n_rows, 400 / covariance)
+    columns_an_output = max(len(variances) / n_outputs, 1)
+    least_rows = 400 * math.sqrt(n_outputs) / columns_an_output
+    evidence = max(min(n_rows, 3000) if is_consistent else n_rows, least_rows)
     return steepness * float(np.clip(variances.mean(), 0.01, 1)) / evidence
 
 
