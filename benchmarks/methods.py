@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import IsolationForest
+from threadpoolctl import threadpool_limits
 
 import saestack
 from benchmarks.measure import best_time, duration, print_table, ratio, timed
@@ -40,7 +41,9 @@ def seconds(function, *args):
 
 
 def matmuls(X, weights):
-    return "its matmuls", seconds(reduce, operator.matmul, weights, X)
+    threaded = seconds(reduce, operator.matmul, weights, X)
+    with threadpool_limits(1):  # BLAS's threads sometimes stall, which would flatter us
+        return "its matmuls", min(threaded, seconds(reduce, operator.matmul, weights, X))
 
 
 def autoencoder(model, X):

@@ -40,6 +40,9 @@ def write_files(folder, images, n_copies):
 
 def fit_file(path, cap):
     """Seconds for one layer, and its J on some rows. Without a cap, the file is loaded first."""
+    with path.open("rb") as stream:  # the system may have dropped it from its cache since
+        while stream.read(2**24):
+            pass
     if cap:
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     model, seconds = timed(
@@ -60,8 +63,8 @@ def larger_than_memory(quick):
         }
     print_table(
         f"One layer of 200 units on {n_rows:,} × 784 float32: {size / 1e6:,.0f} MB, or "
-        f"{ratio(size, CAP)} the RLIMIT_DATA of {CAP / 1e6:.0f} MB. The files were just written, "
-        "so the page cache was warm. Target: 70% of the rows a second in memory.",
+        f"{ratio(size, CAP)} the RLIMIT_DATA of {CAP / 1e6:.0f} MB. Each file is read once first, "
+        "so the page cache is warm. Target: 70% of the rows a second in memory.",
         [
             {
                 "source": source,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from safetensors import safe_open
 
 from benchmarks.measure import SEEDS, duration, print_table, ratio, save_figure, timed
@@ -98,14 +99,16 @@ def draw(races, quick):
     figure = Figure(figsize=(5 * len(races), 3.8), layout="constrained")
     for ax, (name, curves) in zip(figure.subplots(1, len(races)), races.items(), strict=True):
         for label, runs in curves.items():
-            points = sorted((run.seconds, run.unexplained) for run in runs)
+            points = [(run.seconds, run.unexplained) for run in runs]
             ax.plot(*zip(*points, strict=True), "o-", label=label)
         default = next(run for run in curves[OURS] if run.epochs == "auto")
         place = (default.seconds, default.unexplained)
-        ax.annotate("default", place, (0, -14), textcoords="offset points", ha="right")
+        ax.annotate("default", place, (0, -16), textcoords="offset points", ha="center")
         ax.set(title=name.partition("/")[2], xscale="log", xlabel="seconds to fit")
         ax.set_ylabel("held-out unexplained variance")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter("")
         ax.legend(frameon=False)
     save_figure(figure, "topk", quick)
 
