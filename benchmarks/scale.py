@@ -169,12 +169,16 @@ def one_pass(quick):
         shards = on_workers(parts)
         with traffic() as one:
             model.objective(shards)
-        remote = best_time(model.objective, shards, at_least=2)
+        remote = np.inf
+        for _ in range(1 if quick else 5):  # in turns, since the machine's speed drifts
+            local = min(local, timed(model.objective, X)[1])
+            remote = min(remote, timed(model.objective, shards)[1])
         with traffic() as whole:
             _, seconds = timed(SparseAutoencoder(200, random_state=0).fit, shards)
     print_table(
         f"One exact loss and gradient, 784-200-784, on {len(X):,} rows ({X.nbytes / 1e6:.0f} MB) "
-        "in four shards, then a whole fit of that layer. Target for the pass: at most 1.3×.",
+        "in four shards, then a whole fit of that layer. A pass's time is the best of several, "
+        "taken in turns. Target for the pass: at most 1.3×.",
         [
             {"work": "a pass, two threads", "time": duration(local)},
             {"work": "a pass, two workers", "time": duration(remote)}

@@ -70,7 +70,7 @@ def from_matlab(
 def _load(path: str | os.PathLike[str]) -> dict[str, list[Any]]:
     with Path(path).open("rb") as stream:
         try:
-            found = io.loadmat(stream, variable_names=_VARIABLES)
+            found = io.loadmat(stream, variable_names=_VARIABLES, spmatrix=False)
         except Exception as error:  # SciPy raises a dozen kinds on a damaged file
             raise ValueError(
                 f"{path} is damaged, or not a .mat file saved with '-v7' ({error})."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,10 @@ def unescape_formula(text: str) -> str:
     return re.sub(f"^'{FORMULA_START}", "", text)
 
 
-def find_decimal_mark(sample: Iterable[str], delimiter: str) -> str | None:
+def find_decimal_mark(sample: Sequence[str], delimiter: str) -> str | None:
     """Return the decimal mark that the cells show, or None if they show neither."""
+    if delimiter == "," and "," not in "".join(sample):
+        return "."
     proven, doubtful = cells.decimal_mark(sample)
     if proven:
         return proven
@@ -88,7 +90,7 @@ def _is_tidy(column: pd.Series) -> bool:
     """Tell quickly, by vector operations, that `_tidy_cell` would change no text."""
     if column.iloc[:1000].nunique() < 500:
         column = pd.Series(column.dropna().unique(), dtype=object)
-    return bool(column.str.fullmatch("[!-&(-~]([ -~]*[!-~])?", na=True).all())
+    return not column.str.contains("^[ ']| $|[^ -~]", na=False).any()
 
 
 def _sums(frame: pd.DataFrame) -> pd.Series:

@@ -169,7 +169,7 @@ def _mat_variables(path: Path) -> Iterator[tuple[str, Variable]]:
     from scipy import io, sparse
 
     def load(name: str) -> NDArray[Any]:
-        array = io.loadmat(path, variable_names=[name])[name]
+        array = io.loadmat(path, variable_names=[name], spmatrix=False)[name]
         return _cells_as_values(array.toarray() if sparse.issparse(array) else array)
 
     if io.matlab.matfile_version(str(path))[0] == 2:
