@@ -249,3 +249,33 @@ def test_letter_case_parts_codes_but_not_words(cells, categories):
     encoder = ColumnEncoder.learn(frame)
     assert encoder.categories == {"kind": categories}
     assert (encoder.encode(frame).sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["<LOD"] * 70 + [f"0.{number}" for number in range(11, 41)], "has '<LOD' in data row 1"),
+        ([str([number / 7] * 20) for number in range(100)], "holds lists"),
+    ],
+)
+def test_measurements_are_refused_and_never_taken_for_categories_or_ids(cells, message):
+    with pytest.raises(ValueError, match=message):
+        ColumnEncoder.learn(pd.DataFrame({"flow": 1.5, "level": cells}))
+
+
+def test_short_words_in_any_case_are_one_category():
+    frame = pd.DataFrame({"answer": ["Yes", "No"] * 5 + ["yes", "no", "NO"]})
+    assert ColumnEncoder.learn(frame).categories == {"answer": ["No", "Yes"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("Patient", range(1001, 1301), True),
+        ("Unnamed: 0.1", range(50, 80), True),
+        ("year", range(1900, 2025), False),
+    ],
+)
+def test_a_long_count_is_an_id_wherever_it_starts(name, values, is_id):
+    frame = pd.DataFrame({name: values, "flow": 1.5})
+    assert ColumnEncoder.learn(frame).id_columns == [name] * is_id

@@ -33,6 +33,8 @@ SAME_TABLE = {
     "blank rows": CLEAN.replace("12\n", "12\n\n  \n,,,\n") + ",,,\n",
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,,1233.75,1519\n",
+    "a row of units": CLEAN.replace("count\n", "count\n,,°C,1/min\n"),
+    "a repeated header": CLEAN.replace("12\n", "12\nid,town,°C,count\n"),
     "typographic minus": CLEAN.replace("-", "−"),
     **{name: CLEAN.encode(name) for name in ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"]},
     "gzip": gzip.compress(CLEAN.encode()),
@@ -185,3 +187,65 @@ def test_random_tables_in_random_styles(saved, seed):
     path = saved(frame.to_csv(sep=sep, decimal=decimal, header=header, index=False, na_rep=empty))
     assert_frame_equal(read_table(path).frame, frame, check_dtype=False)
     assert_frame_equal(in_chunks(path, 50), frame, check_dtype=False)
+
+
+@pytest.mark.parametrize("form", ["%a %b %d %H:%M:%S %Y", "%B %d %Y %I:%M %p"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_spaces_within_cells_are_no_delimiter(saved, form, delimiter):
+    times = pd.date_range("2024", periods=30, freq="h").strftime(form)
+    log = pd.DataFrame({"time": times, "x": np.arange(30) / 8, "y": np.arange(30)})
+    assert_frame_equal(read_table(saved(log.to_csv(index=False, sep=delimiter))).frame, log)
+
+
+def test_a_quote_may_be_a_word_among_word_vectors(saved):
+    words = ["the", ",", '"', "#", "'s", *(f"w{number}" for number in range(20))]
+    path = saved("".join(f"{word} 0.5 {number / 8}\n" for number, word in enumerate(words)))
+    assert read_table(path).frame["0"].tolist() == in_chunks(path)["0"].tolist() == words
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        [f"1.{number}" for number in range(30)],
+        [f"{number}E1" for number in range(30)],
+        ["", *(str(12345678901234567 + number) for number in range(29))],
+        [*map(str, range(15)), "", *map(str, range(15, 29))],
+    ],
+)
+def test_ids_stay_as_typed(saved, ids):
+    path = saved("id,flow\n" + "".join(f"{each},1.5\n" for each in ids))
+    assert read_table(path).frame["id"].fillna("").tolist() == ids
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_the_names_that_pandas_gives_an_array_are_no_data(saved, width):
+    for seed in range(10):
+        frame = pd.DataFrame(np.random.default_rng(seed).normal(10, 1, (40, width)))
+        assert read_table(saved(frame.to_csv(index=False))).n_rows == 40
+
+
+def test_a_curve_that_starts_at_zero_and_one_has_no_header(saved):
+    text = "".join(f"{t:g},{np.cos(t):g}\n" for t in np.arange(30) / 7)
+    assert read_table(saved(text)).n_rows == 30
+
+
+@pytest.mark.parametrize(("odd", "times"), [("05", 1), ("#DIV/0!", 130), (".", 130)])
+def test_odd_cells_dont_turn_numbers_into_categories(saved, odd, times):
+    cells = [*map(str, range(400 - times, 200, -1)), *[odd] * times]
+    text = "flow,level\n" + "".join(f"1.5,{cell}\n" for cell in cells)
+    typed = pd.DataFrame({"flow": 1.5, "level": cells})
+    for frame in read_table(saved(text)).frame, typed:
+        assert ColumnEncoder.learn(frame).feature_names == ["flow", "level"]
+
+
+@pytest.mark.parametrize(
+    ("text", "width"),
+    [
+        ("stage\n" + "control\nstage 2\nstage 3\n" * 5, 1),
+        ("class 1\nclass 2\n" * 5, 1),
+        ("sex age\n" + "male 23\nfemale 31\n" * 5, 2),
+        ("male 23\nfemale 31\n" * 5, 2),
+    ],
+)
+def test_a_numbered_label_is_one_cell(saved, text, width):
+    assert read_table(saved(text)).frame.shape[1] == width

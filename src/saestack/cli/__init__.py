@@ -19,6 +19,7 @@ _OPTION_FOR = {
     "et the delimiter": "--delimiter",
     "Set the encoding": "--encoding",
     "Set the layout": "--layout",
+    "skip the lines above it": "--skip-rows",
     "Name the sheet to read": "--sheet",
 }
 

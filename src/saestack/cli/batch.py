@@ -15,7 +15,7 @@ from saestack.cli.features import model_input
 from saestack.cli.loading import pick, reader_options
 from saestack.cli.matching import Matcher
 from saestack.cli.messages import count, note
-from saestack.cli.suspicions import warn_if_out_of_range
+from saestack.cli.suspicions import warn_if_out_of_range, warn_of_lost_columns
 from saestack.data.files.header import unique_names
 from saestack.data.files.reading import open_stream
 from saestack.data.files.stores import files_of
@@ -75,6 +75,7 @@ class Batch:
             for frame, (flat, X) in _inputs(model, chunks):
                 if frame.index[0] == 0:
                     warn_if_out_of_range(flat, X)
+                    warn_of_lost_columns(matcher.columns, frame)
                 ids = [] if self.suffix in (".npy", ".npz") else matcher.ids(frame)
                 yield pick(frame, [*ids, *self.keep], self.data), job(flat, X)
 

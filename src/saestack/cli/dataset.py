@@ -13,11 +13,10 @@ from saestack.cli.loading import describe, pick, pick_whole, read_whole
 from saestack.cli.matching import Matcher
 from saestack.cli.messages import count, note, say, warn
 from saestack.cli.request import Request
-from saestack.cli.suspicions import find_giveaway, looks_transposed
+from saestack.cli.suspicions import find_giveaway, looks_transposed, warn_of_odd_targets
+from saestack.data.clocks import is_elapsed_time
 from saestack.data.columns import ColumnEncoder, list_names
-from saestack.data.files.folders import ID_COLUMN
-from saestack.data.files.table import Table
-from saestack.data.roles import is_elapsed_time
+from saestack.data.files.table import ID_COLUMN, Table
 
 _WITHOUT_TARGETS = {
     None: "learn features, since there is no target",
@@ -146,6 +145,8 @@ def _set_task(data: Dataset, request: Request, targets: pd.DataFrame | None) -> 
     if task == "outliers":
         if y.all():
             raise ValueError(f"No row of {names} has the normal label {normal!r}.")
+        if y.mean() > 0.75 and "normal_label" not in request.targets:
+            warn(f"Few rows are labelled {normal!r}. If they aren't normal, add --normal-label.")
         doing = f"find outliers: learn from the {count((y == 0).sum(), 'row')} labelled {normal!r}"
     elif task == "classify":
         if (n_classes := len(pd.unique(y))) < 2:
@@ -159,6 +160,7 @@ def _set_task(data: Dataset, request: Request, targets: pd.DataFrame | None) -> 
     say("Task", f"{doing}, since {why}" if why else doing)
     if n_unlabelled := len(targets) - len(known):
         say("Labels", f"{len(known):,} rows have a target; {n_unlabelled:,} unlabelled")
+    warn_of_odd_targets(task, y, np.flatnonzero(data.is_labelled))
     frame = data.table.frame
     rows = np.flatnonzero(data.is_labelled[frame.index])
     if warning := find_giveaway(data.columns, frame, rows, data.y[frame.index[rows]]):

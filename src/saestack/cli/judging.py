@@ -12,18 +12,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.cli import cluster, scoring, tasks
-from saestack.cli.features import features_of, few_enough, in_memory, model_input
+from saestack.cli.features import columns_of, features_of, few_enough, in_memory, model_input
 from saestack.cli.loading import describe, pick, pick_whole, read_whole
 from saestack.cli.matching import Matcher
 from saestack.cli.messages import count, note, say, warn
 from saestack.cli.options import spell
-from saestack.cli.suspicions import warn_if_out_of_range
+from saestack.cli.suspicions import warn_if_out_of_range, warn_of_lost_columns
 from saestack.data import cells
+from saestack.data.clocks import clock_times
 from saestack.data.columns import list_names
 from saestack.data.files.reading import variable_names
 from saestack.data.files.stores import files_of
 from saestack.data.files.table import Table
-from saestack.data.roles import clock_times
 from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators.saving import load
 from saestack.storage.atomic import check_writable
@@ -51,6 +51,7 @@ def evaluate(
         trained = Matcher.of(fitted).training.get("target")
         lacks = f"has no column {list_names(trained)}" if trained else "gives no targets"
         raise ValueError(f"{data} {lacks} to score against. Add --target COLUMN or --labels FILE.")
+    warn_of_lost_columns(columns_of(fitted), table.frame)
     top = table.frame[:100]
     warn_if_out_of_range(*model_input(fitted, top, np.arange(len(top))))
     if table.stream is None:
@@ -184,6 +185,8 @@ def _values(model: Any, targets: pd.DataFrame, normal: str | None) -> NDArray[An
         normal = tasks.normal_label(targets.iloc[:, 0])
         note(f"Rows labelled {normal!r} count as normal. --normal-label changes that.")
     y = tasks.target_values(task, targets, normal)
+    if task == "outliers" and y.all():
+        warn(f"No row is labelled {normal!r}, so all count as outliers. See --normal-label.")
     if task == "regress" and math.prod(y.shape[1:]) != len(model.intercepts_[-1]):
         n_targets = count(len(model.intercepts_[-1]), "target")
         raise ValueError(f"The model has {n_targets}, but the file gives {targets.shape[1]}.")

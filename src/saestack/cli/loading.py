@@ -8,7 +8,6 @@ import pandas as pd
 
 from saestack.cli import memory
 from saestack.cli.messages import count
-from saestack.data import cells
 from saestack.data.columns import list_names, select_columns
 from saestack.data.files.reading import (
     estimate_memory,
@@ -64,34 +63,25 @@ def read_whole(
         return table
     if labels is None:
         return read_table(path, **options)
-    found = None if variables else read_labels(labels)
-    if found is None or found.shape[1] == 1 or found.columns[0] == "label0":
-        if target and variables:
-            raise ValueError(f"{labels} has no variable {target[0]!r}: {list_names(variables)}.")
-        table = read_table(path, labels=labels, **options)
-        numbered = [name if not name.isdecimal() else f"label{name}" for name in target]
-        table.labels = pick(table.labels, numbered, labels) if target else table.labels
-        return table
-    table = read_table(path, **options)
-    found = _line_up(found, table, target, labels)
-    table.labels = pick(found, target, labels) if target else found
+    if target and variables:
+        raise ValueError(f"{labels} has no variable {target[0]!r}: {list_names(variables)}.")
+    table = read_table(path, labels=labels, **options)
+    table.labels = _targets_among(table.labels, table.label_key, target, labels)
     return table
 
 
-def _line_up(labels: pd.DataFrame, table: Table, target: Sequence[str], path: Path) -> pd.DataFrame:
-    """Match a table of labels to the rows by a column of IDs that both have, or else in order."""
-    shared = [name for name in labels if name in table.frame and name not in target]
-    key = next((name for name in shared if labels[name].is_unique), None)
-    if key is not None:
-        codes, names = cells.distinct_texts(labels[key])
-        places = cells.category_codes(table.whole([key])[key], names[codes].tolist())
-        labels = labels.drop(columns=key).reindex(places).reset_index(drop=True)
-    elif len(labels) != table.n_rows:
-        raise ValueError(
-            f"{path} has {len(labels):,} rows, but the data has {table.n_rows:,}. Give a label for "
-            "each row, or a column of IDs that both files have."
-        )
-    return labels.drop(columns=[name for name in labels if is_id_name(name) and name not in target])
+def _targets_among(
+    labels: pd.DataFrame, key: str | None, target: Sequence[str], path: Path
+) -> pd.DataFrame:
+    """The columns that --target names, or else all but the IDs."""
+
+    def named(name: str) -> str:
+        return f"label{name}" if name.isdecimal() and name not in labels else name
+
+    if target:
+        return pick(labels, list(map(named, target)), path)
+    ids = [name for name in labels if is_id_name(name) or (key and name == named(key))]
+    return labels.drop(columns=ids) if len(ids) < labels.shape[1] else labels
 
 
 def pick(frame: pd.DataFrame, names: Sequence[str], path: Path) -> pd.DataFrame:

@@ -12,9 +12,8 @@ from saestack.cli.features import columns_of
 from saestack.cli.loading import is_numbered, pick, reader_options
 from saestack.cli.messages import note
 from saestack.data.columns import ColumnEncoder
-from saestack.data.files.folders import ID_COLUMN
 from saestack.data.files.reading import read_chunks, variable_names
-from saestack.data.files.table import Table
+from saestack.data.files.table import ID_COLUMN, Table
 from saestack.data.roles import is_id_name
 
 _CHUNK_CELLS = 4_000_000

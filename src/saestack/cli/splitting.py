@@ -9,8 +9,11 @@ from saestack.cli.features import few_enough
 from saestack.cli.messages import note, say, warn
 from saestack.cli.request import Request
 from saestack.cli.suspicions import follows_its_past
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
+from saestack.data import clocks
 from saestack.data.columns import list_names
-from saestack.data.roles import is_clock
+from saestack.estimators.copies import find_originals
 from saestack.estimators.holdout import held_out_mask
 
 Mask = NDArray[np.bool_]
@@ -25,8 +28,8 @@ def default_split(data: Dataset, request: Request) -> str:
     if request.window > 1:
         return "last"
     frame, y = data.table.frame, None if data.y is None else data.y[data.is_labelled]
-    clocks = (name for name in data.columns.id_columns if is_clock(frame[name]))
-    if (clock := next(clocks, None)) is None:
+    in_order = (name for name in data.columns.id_columns if clocks.direction(frame[name]))
+    if (clock := next(in_order, None)) is None:
         is_log = data.task == "regress" and y is not None and follows_its_past(y)
     elif y is None or data.task == "regress" or _end_can_be_scored(y, request.holdout or 0.2):
         note(f"Column {clock!r} puts the rows in order of time, so this is --split last.")
@@ -63,6 +66,7 @@ def split(data: Dataset, request: Request) -> tuple[Mask, Mask] | None:
         str(request.split),
         groups=None if data.groups is None else data.groups[candidates],
         classes=None if data.y is None or data.task == "regress" else data.y[candidates],
+        originals=_originals(data, request, candidates),
         random_state=request.settings.get("random_state", 0),
     )
     # Unlabelled rows stay on the side of their group, or of their time.
@@ -82,6 +86,17 @@ def split(data: Dataset, request: Request) -> tuple[Mask, Mask] | None:
         say("Score", f"none, since {problem}")
         return None
     return train, held
+
+
+def _originals(data: Dataset, request: Request, rows: NDArray[np.intp]) -> NDArray[np.intp] | None:
+    if request.split != "random" or request.window > 1 or request.group or data.table.stream:
+        return None
+    y = data.y if data.y is None or data.task == "regress" else pd.factorize(data.y)[0]
+    originals = find_originals(Rows(Runner(), data.columns.encode(data.table.frame), y, index=rows))
+    if originals is not None:
+        n_copies = np.count_nonzero(originals != np.arange(len(rows)))
+        note(f"{n_copies:,} rows repeat others, so each is held out or kept with its twin.")
+    return originals
 
 
 def _why_no_score(data: Dataset, train: Mask, held: Mask) -> str | None:

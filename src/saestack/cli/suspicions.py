@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from saestack.cli.messages import warn
 from saestack.cli.tasks import task_of
-from saestack.data.columns import ColumnEncoder, list_names
+from saestack.data import cells
+from saestack.data.columns import MAX_CATEGORIES, ColumnEncoder, list_names, select_columns
 
 _SAMPLE_ROWS = 2000
 _FEWEST_ROWS = 10
@@ -30,6 +31,39 @@ def warn_if_out_of_range(model: Any, X: Any) -> None:
             f"The values of {list_names(far)} are far outside those that the model was trained "
             "on. Check that they are in the same units."
         )
+
+
+def warn_of_lost_columns(columns: ColumnEncoder, frame: pd.DataFrame) -> None:
+    """Warn of columns that tell the model nothing: empty, or with categories that it never saw."""
+    if len(frame) < _FEWEST_ROWS:
+        return
+    used = select_columns(frame.iloc[:_SAMPLE_ROWS], names := columns.used_names)
+    is_empty = used.isna().all().to_numpy()
+    if empty := [name for name, found in zip(names, is_empty, strict=True) if found]:
+        where = "" if len(used) == len(frame) else f" in the first {len(used):,} rows"
+        warn(f"There are no values of {list_names(empty)}{where}, so the model goes without.")
+    for name, known in columns.categories.items():
+        column = used.iloc[:, names.index(name)]
+        new = column[(cells.category_codes(column, known) < 0) & column.notna()]
+        if 2 * len(new) > len(column) and len(known) < MAX_CATEGORIES:
+            warn(
+                f"Most rows of {name!r} have values that the model never saw, such as "
+                f"{list_names(new.unique().tolist(), 3)}. It knows {list_names(known)}."
+            )
+
+
+def warn_of_odd_targets(task: str, y: NDArray[Any], rows: NDArray[np.intp]) -> None:
+    """Warn of classes and values that look like slips. `rows` are the positions of `y`'s rows."""
+    if task == "regress" and len(y) >= 50:
+        table = y.reshape(len(y), -1) / (abs(y).max(axis=0) + 1e-300)
+        squares = np.square(table - np.median(table, axis=0))
+        if (is_wild := squares > 0.8 * squares.sum(axis=0)).any():
+            warn(
+                f"The target of data row {rows[is_wild.any(axis=1).argmax()] + 1:,} is so far "
+                "from the others that it will rule the fit. Check it."
+            )
+    if task == "classify" and y.dtype == object and "?" in (classes := pd.unique(y).tolist()):
+        warn(f"'?' is one of {len(classes)} classes. If it means none, add --unlabeled-label '?'.")
 
 
 def looks_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> bool:

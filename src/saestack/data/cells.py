@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -16,10 +17,12 @@ from pandas.tseries.api import guess_datetime_format
 # Among numbers or dates these stand for an empty cell. Among words they are words.
 EMPTY_MARKS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none"}
-    | {"?", "-", "--", "–", "—"}
+    | {"?", ".", "-", "--", "–", "—"}
+    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 ISO_DATES = "ISO8601"
 _LOCAL_DATE = r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,?)[-/. ]\d{4}\b"
+_SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
 
@@ -41,9 +44,7 @@ def distinct_texts(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
     try:
         codes, values = pd.factorize(column, use_na_sentinel=False)
     except TypeError:
-        raise ValueError(
-            f"Column {column.name!r} holds lists or arrays. Give each value a column of its own."
-        ) from None
+        refuse_lists(column)
     texts = ["" if pd.isna(value) else clean_text(str(value)) for value in values.tolist()]
     return codes, pd.Series(texts, dtype=object)
 
@@ -55,11 +56,25 @@ def distinct_labels(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
     keys = spellings.str.casefold()
     twins = spellings[keys.duplicated(keep=False)]
     # In codes such as the genotypes "Aa" and "AaBB", the case is the meaning.
-    if not all(
-        len(t) > 2 and t in (t.lower(), t.upper(), t.title(), t.capitalize()) for t in twins
-    ):
+    if not len(twins) or not all(map(_is_word, twins)):
         return codes, texts
-    return codes, texts.str.casefold().map(spellings.groupby(keys).first()) if len(twins) else texts
+    return codes, texts.str.casefold().map(spellings.groupby(keys).first())
+
+
+def _is_word(text: str) -> bool:
+    is_plain = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return is_plain and (len(text) > 2 or text.lower() in _SHORT_WORDS)
+
+
+def are_padded(texts: Iterable[str], counts: Iterable[int]) -> bool:
+    """Tell codes such as 007 from numbers, of which an odd one may be typed with a 0 in front."""
+    lengths, padded = Counter[int](), Counter[int]()
+    for text, count in zip(texts, counts, strict=False):
+        if text.isdigit():
+            lengths[len(text)] += count
+            padded[len(text)] += count * (text[0] == "0" and len(text) > 1)
+    is_common = padded.total() > 0.02 * lengths.total()
+    return is_common or any(2 * lengths[length] > lengths.total() for length in +padded)
 
 
 def is_empty(texts: pd.Series) -> NDArray[np.bool_]:
@@ -157,11 +172,19 @@ def refuse_cell(column: pd.Series, position: int, expected: str) -> NoReturn:
     """Raise the error that names a bad cell's value, row and column."""
     label = column.index[position]
     number = label + 1 if column.index.dtype.kind in "iu" else position + 1
+    may_be_header = number == 1 and expected == "a number"
+    hint = " If that row has the column names, skip the lines above it." if may_be_header else ""
     raise ValueError(
         f"Column {str(column.name)!r} has {str(column.iloc[position])!r} in data row {number} "
         f"(index {label}), where {expected} is expected. Correct or empty that cell, "
-        "or drop the column."
+        f"or drop the column.{hint}"
     )
+
+
+def refuse_lists(column: pd.Series) -> NoReturn:
+    raise ValueError(
+        f"Column {column.name!r} holds lists or arrays. Give each value a column of its own."
+    ) from None
 
 
 def _number(text: str) -> float:

@@ -3,39 +3,32 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from saestack.data import cells, units
+from saestack.data import cells, clocks, units
 
 Role = Literal["number", "boolean", "date", "category", "id", "empty"]
 
 # "id" must be a word of its own ("user_id", "MouseID"), so that "acid" and "HUMID" don't match.
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z0-9]I[dD]$"
-    r"|(?i:^(index|idx|level_0|unnamed: 0|#|no\.|(row|record|serial|sample|case)[\W_]?"
+    r"|(?i:^(index|idx|level_0|unnamed: 0(\.\d+)*|#|no\.|(row|record|serial|sample|case)[\W_]?"
     r"(no\.?|nr|num|number)|row)$)"
-)
-# "date" must stand alone, since "sales_to_date" is a measurement.
-_CLOCK_NAME = re.compile(r"(?i)^date$|(^|[\W_])(time[ _]?stamp|(date|unix)[ _]?time)($|[\W_])")
-# "0" is the first column of a file with no header, and "T" would be a temperature.
-_ELAPSED_NAME = re.compile(
-    r"(?i:time|elapsed)|^0$"
-    r"|^(t|s|ms|(?i:(sec(ond)?|min(ute)?|hour|day|week|year|step|cycle|frame|sample)s?))($|[\W_])"
 )
 # Such as "<0.1", "(12.50)", "12.50-", "3.1 ± 0.2" and "500 g".
 _DECORATED_NUMBER = (
     r"[(<>≤≥~]?[$€£]?\s*[-+]?\d+([,.'\s]\d{3})*([.,]\d+)?"
     r"(\s*[-)*%$€£]|\s[^\W\d]{1,3}|\s*±.*)?"
 )
+_WRITTEN_VECTOR = r"\[[-+\d.,e\s]{50,}\]"  # as an embedding is in a CSV file
 # A column that repeats this few values sorts rows into kinds; it doesn't name them.
 _FEW_VALUES = 10
 # Below this many rows, distinct values are no evidence: any column may have them by chance.
 _ENOUGH_ROWS = 20
+_LONG_COUNT = 200  # more than years or ages run to, so it may start anywhere
 
 
 def is_id_name(name: str) -> bool:
@@ -45,7 +38,7 @@ def is_id_name(name: str) -> bool:
 
 def could_be_id(name: str, position: int) -> bool:
     """Tell, without reading it, whether a numeric column needs a look from `role_of`."""
-    return position == 0 or is_id_name(name) or _CLOCK_NAME.search(name) is not None
+    return position == 0 or is_id_name(name) or clocks.may_be_clock_name(name)
 
 
 def role_of(column: pd.Series, position: int) -> Role:
@@ -66,46 +59,6 @@ def role_of(column: pd.Series, position: int) -> Role:
     return _role_of_text(column, position)
 
 
-def is_clock(column: pd.Series) -> bool:
-    """Tell whether a column gives the time of rows that are in its order."""
-    if column.nunique() <= _FEW_VALUES:  # such as the day of an export, which any order keeps
-        return False
-    return _is_numeric_clock(column) or clock_times(column) is not None
-
-
-def is_elapsed_time(column: pd.Series) -> bool:
-    """Tell whether numbers that are named as a time rise by one step a row, but for a few gaps."""
-    is_named = column.dtype.kind in "iuf" and _ELAPSED_NAME.search(str(column.name))
-    if not is_named or len(column) < _ENOUGH_ROWS:
-        return False
-    steps = np.diff(cells.to_numbers(column))
-    return bool((steps > 0).all() and np.isclose(steps, np.median(steps), 0.05, 0).mean() > 0.9)
-
-
-def _is_numeric_clock(column: pd.Series) -> bool:
-    """Such as seconds since 1970, or a spreadsheet's days, under a name that says so."""
-    is_named = column.dtype.kind in "iuf" and _CLOCK_NAME.search(str(column.name)) is not None
-    return is_named and column.nunique() >= _ENOUGH_ROWS and _is_in_order(cells.to_numbers(column))
-
-
-def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
-    """Return the seconds since 1970 of a column of dates that are in order, or else None."""
-    if column.dtype.kind not in "OM" or len(column) < _ENOUGH_ROWS:
-        return None
-    for form in cells.date_forms(column.iloc[:1000]):
-        with suppress(ValueError):
-            cells.to_seconds(column.iloc[:100], form)  # turns down a long column of names at once
-            seconds = cells.to_seconds(column, form)
-            if np.isfinite(seconds).any() and _is_in_order(seconds[np.isfinite(seconds)]):
-                return seconds
-    return None
-
-
-def _is_in_order(seconds: NDArray[np.float64]) -> bool:
-    steps = np.diff(seconds)
-    return bool((steps >= 0).all() or (steps <= 0).all())
-
-
 def _named_as_id(column: pd.Series) -> bool:
     if not is_id_name(str(column.name)):
         return False
@@ -116,7 +69,7 @@ def _named_as_id(column: pd.Series) -> bool:
 def _role_of_numbers(column: pd.Series, position: int) -> Role:
     values = cells.to_numbers(column)
     values = values[np.isfinite(values)]
-    if _is_numeric_clock(column):
+    if column.dtype.kind != "O" and clocks.direction(column):
         return "id"
     if not len(values) or (values != np.round(values)).any():
         return "number"
@@ -125,8 +78,8 @@ def _role_of_numbers(column: pd.Series, position: int) -> Role:
         position == 0
         and column.dtype.kind != "f"
         and len(values) >= _ENOUGH_ROWS
-        and 0 <= values.min() <= 5
-        and values.max() <= 1.5 * len(values)
+        and (0 <= values.min() <= 5 or len(values) >= _LONG_COUNT)
+        and np.ptp(values) < 1.5 * len(values)
         and len(np.unique(values)) == len(column)
     )
     return "id" if counts_rows or _named_as_id(column) else "number"
@@ -134,7 +87,7 @@ def _role_of_numbers(column: pd.Series, position: int) -> Role:
 
 def _role_of_dates(column: pd.Series, forms: list[str]) -> Role:
     # A log's clock names its rows. As a feature it would put every later row out of range.
-    if any(_keeps_time(cells.to_seconds(column, form)) for form in forms):
+    if any(clocks.keeps_time(cells.to_seconds(column, form)) for form in forms):
         return "id"
     if len(forms) > 1:
         raise ValueError(
@@ -142,14 +95,6 @@ def _role_of_dates(column: pd.Series, forms: list[str]) -> Role:
             "the month first. Write the dates as 2024-01-31, or drop the column."
         )
     return "date"
-
-
-def _keeps_time(seconds: NDArray[np.float64]) -> bool:
-    seconds = seconds[~np.isnan(seconds)]
-    if len(seconds) < _ENOUGH_ROWS:
-        return False
-    gaps = np.diff(np.sort(seconds))
-    return _is_in_order(seconds) or bool(np.median(gaps) < 1.5 * gaps.min())
 
 
 def _role_of_text(column: pd.Series, position: int) -> Role:
@@ -167,7 +112,7 @@ def _role_of_text(column: pd.Series, position: int) -> Role:
         return not declared and bool(2 * counts[np.asarray(matches)].sum() >= counts.sum())
 
     is_number = ~np.isnan(cells.parse_numbers(texts))
-    zero_padded = texts.str.fullmatch(r"0\d+").any() and texts[is_number].str.isdigit().all()
+    zero_padded = texts[is_number].str.isdigit().all() and cells.are_padded(texts, counts)
     if most_are(is_number) and not zero_padded:
         if not is_number.all() and _named_as_id(column):
             return "id"
@@ -177,6 +122,17 @@ def _role_of_text(column: pd.Series, position: int) -> Role:
     forms = cells.date_forms(texts)
     if most_are(~np.isnan(cells.parse_dates(texts, forms[0]))):
         return _role_of_dates(column, forms)
+    if not declared and clocks.direction(column):
+        return "id"
+    has_fraction = texts.str.fullmatch(r"-?\d*[.,]\d+")
+    if (
+        not declared
+        and has_fraction.sum() >= _ENOUGH_ROWS
+        and (~is_number & ~has_fraction).sum() < 3
+    ):
+        return "number"  # measurements, most of them "<LOD": refuse that by name
+    if texts.iloc[:_ENOUGH_ROWS].str.fullmatch(_WRITTEN_VECTOR).all() and not declared:
+        cells.refuse_lists(column)
     mostly_distinct = len(texts) > max(_FEW_VALUES / 2, 0.9 * counts.sum())
     many = mostly_distinct or len(texts) > 5 * _FEW_VALUES
     has_unit = not declared and (many or len(texts) > _FEW_VALUES) and units.unit_of(column)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from saestack.data import cells
+from saestack.data import cells, clocks
 from saestack.data.columns import ColumnEncoder, select_columns
 from saestack.data.windows import window_names, window_rows
 
@@ -57,6 +57,7 @@ class WindowEncoder(ColumnEncoder):
         self, frame: pd.DataFrame, rows: NDArray[np.intp] | None = None
     ) -> NDArray[np.floating[Any]]:
         """Return the window that ends at each row of a table, or only at the positions ``rows``."""
+        self._refuse_newest_first(frame)
         members = window_rows(len(frame), self.window, self._groups(frame))
         members = members if rows is None else members[rows]
         return super().encode(frame)[members].reshape(len(members), -1)
@@ -68,6 +69,15 @@ class WindowEncoder(ColumnEncoder):
     def past(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the rows that windows further down the same table reach back to."""
         return frame.groupby(self._groups(frame), sort=False).tail(self.window - 1)
+
+    def _refuse_newest_first(self, frame: pd.DataFrame) -> None:
+        ids = {name.casefold() for name in self.id_columns if name != self.group_column}
+        for position, name in enumerate(frame.columns.tolist()):
+            if str(name).casefold() in ids and clocks.direction(frame.iloc[:, position]) < 0:
+                raise ValueError(
+                    f"Column {name!r} has the newest row first, so windows would hold the future. "
+                    "Sort the rows from the oldest."
+                )
 
     def _groups(self, frame: pd.DataFrame) -> NDArray[np.intp]:
         if self.group_column is None:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
+from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner, running
 from saestack.data.scaling import Floats, Scaling
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _LARGEST = np.finfo(np.float64).max / 4  # beyond this, a column's range may overflow
 _LARGEST_SCALED = 1e12  # beyond this, sums of squares may overflow in float32
+_LEAST_BATCH = 64
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -238,7 +240,8 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self._learn_columns(X)
         matrix = self._matrix(X)
         weight = inputs.check_weights(sample_weight, matrix.shape[0])
-        return self._training_rows(trainer, matrix, weight, rescale=not trainer.resumes)
+        rows, reach = self._training_rows(trainer, matrix, weight, rescale=not trainer.resumes)
+        return self._filled_up(trainer, rows), reach
 
     def _training_rows(
         self, trainer: Trainer, matrix: Matrix, weight: Floats | None, *, rescale: bool
@@ -257,6 +260,23 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             self.scaling_ = self._learn_scaling(raw, bounds)
         reach = self._scaled_reach(ends)
         return self._scaled(raw, trainer.runner).cached(), reach
+
+    def _filled_up(self, trainer: Trainer, rows: Rows) -> Rows:
+        """A small batch of `partial_fit`, below the rows of the small batches just before it.
+
+        Alone, a few rows are fitted by the biases, and weight decay wipes out the rest.
+        """
+        earlier = self.__dict__.pop("_recent", None)
+        if not trainer.is_stream or rows.n_rows >= _LEAST_BATCH:
+            return rows
+        block = rows.block()
+        parts = {"x": block.x, "y": block.y, "weight": block.weight}
+        recent = {name: to_numpy(part).copy() for name, part in parts.items() if part is not None}
+        recent.setdefault("weight", np.ones(rows.n_rows, recent["x"].dtype))
+        if earlier is not None:
+            recent = {n: np.concatenate([earlier[n], recent[n]])[-_LEAST_BATCH:] for n in recent}
+        self._recent = recent
+        return rows if earlier is None else Rows(rows.runner, **recent).cached()
 
     def _scaled_reach(self, ends: Floats) -> tuple[float, float]:
         """The range of the scaled data, given each column's least and greatest value."""

@@ -14,15 +14,17 @@ def held_out_mask(
     *,
     groups: Any = None,
     classes: Any = None,
+    originals: NDArray[np.intp] | None = None,
     random_state: Any = None,
 ) -> NDArray[np.bool_]:
     """Mark about `fraction` of the rows, leaving at least one row on each side.
 
     `split="last"` marks the last rows, or with `groups` the groups that start last. A random split
-    takes the same share of each of the `classes`, and never all of one.
+    takes the same share of each of the `classes`, and never all of one. Without groups, each row
+    goes with the one that it is a copy of, as `originals` from `find_originals` say.
     """
-    options = {"groups": groups, "classes": classes, "random_state": random_state}
-    return held_out_masks(n_rows, fraction, 1, split, **options)[0]
+    known = {"groups": groups, "classes": classes, "originals": originals}
+    return held_out_masks(n_rows, fraction, 1, split, **known, random_state=random_state)[0]
 
 
 def held_out_masks(
@@ -33,11 +35,15 @@ def held_out_masks(
     *,
     groups: Any,
     classes: Any,
+    originals: Any,
     random_state: Any,
 ) -> list[NDArray[np.bool_]]:
     """Up to `n_folds` such masks that don't overlap. Under "last", each is a run of rows."""
     rng = np.random.default_rng(random_state)
     units = np.arange(n_rows)
+    if groups is None and originals is not None:
+        firsts, units = np.unique(originals, return_inverse=True)
+        classes = None if classes is None else classes[firsts]
     if groups is not None:
         if np.shape(groups) != (n_rows,):
             raise ValueError(f"groups has shape {np.shape(groups)}, but there are {n_rows} rows.")

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import to_numpy
 from saestack.compute.chunked import FEW_ROWS
-from saestack.compute.rows import Block
+from saestack.compute.rows import Block, Rows
 from saestack.data.scaling import Floats
 from saestack.data.sources import Matrix
 from saestack.estimators import defaults, inputs, logs
+from saestack.estimators.copies import find_originals
 from saestack.estimators.distance import Distance
 from saestack.estimators.holdout import held_out_mask
 from saestack.estimators.settings import chosen
@@ -113,7 +114,7 @@ class AutoencoderOutlierDetector(Unrolled):
                 self._learn_columns(X)
             matrix = self._matrix(X)
             weight = inputs.check_weights(sample_weight, matrix.shape[0])
-            is_held = self._hold_out(matrix, groups, trainer.rng())
+            is_held = self._hold_out(trainer, matrix, groups)
             threshold = self._threshold(self._learn(trainer, matrix, weight, ~is_held, is_held))
             if self.validation_split_ == "runs":
                 threshold = self._allow_for_drift(threshold, trainer, matrix, weight)
@@ -150,15 +151,17 @@ class AutoencoderOutlierDetector(Unrolled):
         decoders = self._layers[len(self.hidden_layer_sizes_) :]
         return _Scorer(decoders, self.residual_distance_, self.code_distance_)
 
-    def _hold_out(self, matrix: Matrix, groups: Any, rng: np.random.Generator) -> Mask:
-        n_rows, fraction = matrix.shape[0], self.validation_fraction
+    def _hold_out(self, trainer: Trainer, matrix: Matrix, groups: Any) -> Mask:
+        n_rows, fraction, rng = matrix.shape[0], self.validation_fraction, trainer.rng()
         split = self.validation_split_ = chosen(self.validation_split, "random")
         if self.validation_split == "auto" and groups is None:
             first = matrix[:_ORDER_ROWS]
             if logs.is_log(first[np.isfinite(first).all(axis=1)]):  # the others are refused later
                 self.validation_split_ = "runs"
                 return logs.ends_of_parts(n_rows, fraction)
-        return held_out_mask(n_rows, fraction, split, groups=groups, random_state=rng)
+        originals = find_originals(Rows(trainer.runner.on_host(), matrix))
+        known = {"groups": groups, "originals": originals}
+        return held_out_mask(n_rows, fraction, split, **known, random_state=rng)
 
     def _learn(
         self, trainer: Trainer, matrix: Matrix, weight: Floats | None, seen: Mask, unseen: Mask

@@ -34,8 +34,9 @@ _CLASSES = {
 }
 _NAME_OF = {f"saestack.{place}": name for name, place in _CLASSES.items()}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-# These describe the machine or the pipeline that a model was fitted in, not the model.
-_LEFT_BEHIND = ("checkpoint", "device", "_metadata_request")
+# These describe the machine or the pipeline that a model was fitted in, not the model. The last
+# holds training rows.
+_LEFT_BEHIND = ("checkpoint", "device", "_metadata_request", "_recent")
 
 
 def save(model: Network, path: str | os.PathLike[str]) -> None:

@@ -12,7 +12,7 @@ from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.scaling_rules import Bounds, whiten_if_collinear
-from saestack.data.sources import concatenate
+from saestack.data.sources import Matrix, concatenate
 from saestack.estimators import defaults, inputs
 from saestack.estimators.fine_tuning import Recipe, codes_of
 from saestack.estimators.settings import as_list, chosen
@@ -98,7 +98,9 @@ class Supervised(Stack):
                 weight = np.pad(weight, (0, matrix.shape[0] - n_rows), constant_values=1)
             rescale = stack is None and not trainer.resumes
             rows, reach = self._training_rows(trainer, matrix, weight, rescale=rescale)
-            labelled = self._labelled_rows(rows, weight, targets, groups)
+            labelled = self._labelled_rows(matrix, rows, weight, targets, groups)
+            if (filled := self._filled_up(trainer, labelled.rows)) is not labelled.rows:
+                rows, labelled = filled, labelled._replace(rows=filled)
             self._train(trainer, rows, reach, labelled, stack)
         return self
 
@@ -262,9 +264,9 @@ class Supervised(Stack):
         return stack
 
     def _labelled_rows(
-        self, rows: Rows, weight: Floats | None, targets: Targets, groups: Any
+        self, matrix: Matrix, rows: Rows, weight: Floats | None, targets: Targets, groups: Any
     ) -> Labelled:
-        """`rows` are those of X and X_unlabeled whose `weight` is above zero."""
+        """`rows` are those of `matrix` (X, then X_unlabeled) whose `weight` is above zero."""
         counted = np.arange(rows.n_rows) if weight is None else np.flatnonzero(weight)
         is_labelled = targets.is_labelled
         if targets.weight is not None:
@@ -281,6 +283,7 @@ class Supervised(Stack):
             targets.n_outputs,
             y if self._has_classes else None,
             None if groups is None else np.asarray(groups)[sources],
+            Rows(rows.runner.on_host(), matrix, targets.values, index=sources),
         )
 
     def _start_encoders(

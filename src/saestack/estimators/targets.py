@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
+from saestack.estimators.copies import find_originals
 from saestack.estimators.holdout import held_out_masks
 
 
@@ -24,12 +25,15 @@ class Labelled(NamedTuple):
     n_outputs: int
     classes: NDArray[np.int64] | None
     groups: NDArray[Any] | None
+    raw: Rows
+    """The same rows before any scaling, whose rounding could set a copy apart."""
 
     def masks(
         self, fraction: float, n_folds: int, split: str, rng: np.random.Generator
     ) -> list[NDArray[np.bool_]]:
         """Up to `n_folds` sets of rows to hold out. None takes all the rows of a class."""
         known = {"groups": self.groups, "classes": self.classes}
+        known["originals"] = None if self.groups is not None else find_originals(self.raw)
         n_rows = self.rows.n_rows
         masks = held_out_masks(n_rows, fraction, n_folds, split, **known, random_state=rng)
         if self.classes is not None:
@@ -48,5 +52,5 @@ class Labelled(NamedTuple):
             )
         kept, held = np.flatnonzero(~masks[0]), np.flatnonzero(masks[0])
         classes, groups = (v if v is None else v[kept] for v in (self.classes, self.groups))
-        training = Labelled(self.rows.take(kept).cached(), self.n_outputs, classes, groups)
-        return training, self.rows.take(held)
+        rows, raw = self.rows.take(kept).cached(), self.raw.take(kept)
+        return Labelled(rows, self.n_outputs, classes, groups, raw), self.rows.take(held)

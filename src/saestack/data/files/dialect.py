@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 import chardet
 import clevercsv
 
+from saestack.data.cells import are_padded, local_number
 from saestack.data.files import typed
 from saestack.data.files.header import Row, are_numbers, find_top, is_number, is_word
 from saestack.data.files.idx import open_bytes
@@ -34,6 +36,7 @@ class Dialect:
 
     encoding: str
     delimiter: str
+    has_quotes: bool  # False where " is a word like any other, as among word vectors
     decimal: str | None
     names: list[str]
     text_names: list[str]
@@ -57,7 +60,10 @@ def sniff(path: Path, options: ReadOptions) -> Dialect:
     delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
     if len(delimiter) != 1 or options.decimal not in (None, ".", ","):
         raise ValueError("the delimiter must be one character, and the decimal mark '.' or ','.")
-    numbered = list(split_lines(lines, delimiter))
+    has_quotes = delimiter != SPACES or not any(
+        line.startswith('" ') and line.count('"') == 1 for line in lines
+    )
+    numbered = list(split_lines(lines, delimiter, has_quotes))
     rows = [[cell.strip() for cell in row] for _, row in numbered]
     top = find_top(rows, options.header)
     body = [row for row in rows[top.first_row :] if len(row) == len(top.names) and any(row)]
@@ -70,6 +76,7 @@ def sniff(path: Path, options: ReadOptions) -> Dialect:
     return Dialect(
         encoding=encoding,
         delimiter=delimiter,
+        has_quotes=has_quotes,
         decimal=decimal,
         names=top.names,
         text_names=text_names,
@@ -97,11 +104,12 @@ def open_rows(path: Path, dialect: Dialect) -> Iterator[io.TextIOWrapper]:
         yield stream
 
 
-def split_lines(lines: list[str], delimiter: str) -> Iterator[tuple[int, Row]]:
+def split_lines(lines: list[str], delimiter: str, has_quotes: bool) -> Iterator[tuple[int, Row]]:
     """Yield each row's last line number, from 1, and its cells."""
     if delimiter == SPACES:
         lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    quote = '"' if has_quotes else None
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quotechar=quote)
     for row in reader:
         yield reader.line_num, row
 
@@ -134,6 +142,10 @@ def _find_delimiter(lines: list[str]) -> str:
     words = rows[-1].split()
     if delimiter == SPACES and (len(words) < 2 or not any(map(is_number, words))):
         return next((mark for mark in ",;\t" if all(mark in row for row in rows[-2:])), ",")
+    if delimiter == SPACES and (mark := _mark_among_spaces(rows)):
+        return mark
+    if delimiter == SPACES and _are_numbered_labels(rows):
+        return ","
     if delimiter == "," and all(re.fullmatch(r"(\s*-?\d+,\d+\b){2,}\s*", r) for r in rows[-3:]):
         return SPACES
     one_column = all(re.fullmatch(r"-?\d+(,\d+)?", row) for row in rows[1:])
@@ -142,17 +154,59 @@ def _find_delimiter(lines: list[str]) -> str:
     return delimiter
 
 
+def _mark_among_spaces(rows: list[str]) -> str | None:
+    """The delimiter of rows whose spaces lie within cells, as in "Mon Jan 01 2024,1.5,2"."""
+    words = rows[-1].split()
+    for mark in ",;\t":
+        alike = [row for row in rows if row.count(mark) == rows[-1].count(mark) > 0]
+        if alike[-3:] != rows[-3:] or '"' in rows[-1]:
+            continue
+        marked = (word for word in words if mark in word)
+        is_inside_numbers = all(map(_is_local_number, marked))
+        if not is_inside_numbers or len(alike[0].split()) != len(words):
+            return mark
+    return None
+
+
+def _are_numbered_labels(rows: list[str]) -> bool:
+    """Tell one column of labels such as "stage 2" from a column of words beside one of numbers."""
+    if not all(re.fullmatch(r"[^\W\d]+( [^\W\d]+)?( \d\d?)?", row) for row in rows[1:]):
+        return False
+    first_words = {row.split()[0] for row in rows[1:]}
+    if " " not in rows[0].strip():
+        return 2 * len(first_words) < len(rows)
+    return first_words == {rows[0].split()[0]}
+
+
+def _is_local_number(word: str) -> bool:
+    return any(local_number(word, decimal) is not None for decimal in ",.")
+
+
 def _is_text(name: str, cells: tuple[str, ...]) -> bool:
     """Tell whether a column must be kept as typed: words, or IDs such as 007."""
     digits = list(filter(str.isdigit, cells))
+    if is_id_name(name) and _would_change_as_numbers(cells, digits):
+        return True
     if not digits and are_numbers(cells):
         return False
-    if any(len(cell) > 18 or (cell[0] == "0" and len(cell) > 1) for cell in digits):
+    has_zero = any(cell[0] == "0" and len(cell) > 1 for cell in digits)
+    if (has_zero and are_padded(digits, repeat(1))) or any(len(cell) > 18 for cell in digits):
         return all(cell.isdigit() for cell in cells if is_number(cell))
     if len(digits) == len(cells):
-        # IDs of one width may be padded with zeros further down.
-        return is_id_name(name) and len(set(map(len, digits))) == 1 and len(digits[0]) > 1
+        return False
     cells = cells[:50]
     if are_numbers(cells) or sum(map(is_word, cells)) <= sum(map(is_number, cells)):
         return False
     return not any(re.fullmatch(r"-?\d{1,3}( \d{3})+([.,]\d+)?", cell) for cell in cells)
+
+
+def _would_change_as_numbers(cells: tuple[str, ...], digits: list[str]) -> bool:
+    """Of IDs. Those of one width may be padded further down, and a gap makes floats of all."""
+    filled = list(filter(None, cells))
+    if filled and len(digits) == len(filled):
+        widths = set(map(len, digits))
+        is_padded = any(cell[0] == "0" and len(cell) > 1 for cell in digits)
+        is_even = len(widths) == 1 and widths != {1}
+        return is_padded or is_even or len(filled) < len(cells) or max(widths) > 15
+    is_distinct = len(set(filled)) == len(filled)
+    return is_distinct and any(re.fullmatch(r"\d+\.\d+0|\d+[eE]\d+", cell) for cell in filled)

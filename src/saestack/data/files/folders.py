@@ -14,10 +14,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
-from saestack.data.files.table import ReadOptions, Table, rows_in_chunk
+from saestack.data.files.table import ID_COLUMN, ReadOptions, Table, rows_in_chunk
 from saestack.data.images import find_pictures, load_picture, picture_shape
 
-ID_COLUMN = "image_id"
 _LEVELS = (0, 255)  # as IDX files have them
 
 

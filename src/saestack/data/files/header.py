@@ -16,6 +16,10 @@ from saestack.data.files.typed import unescape_formula
 
 _NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,'\u00a0\u202f]*([eE][-+]?\d+)?|[iI]nf(inity)?)")
 _PLAIN_NUMBERS = re.compile(r"(-?\d++(\.\d*+)?+([eE][-+]?\d+)?+\n)++")
+_UNIT = re.compile(
+    r"[(\[].{1,10}[)\]]|\S{0,4}[%°/µ²³]\S{0,4}"
+    r"|[mk]?(bar|Pa|Hz|Wh?)|[mk][gVA]|[mnck]m|m3|m?s|min|sec|psi[ag]?|pp[mb]|rpm|deg ?[CF]?"
+)
 _ROWS_AT_TOP = 100
 # Chance puts this many numbers in order once in 20,000 rows.
 _AXIS_LENGTH = 8
@@ -48,7 +52,7 @@ def are_numbers(cells: Sequence[str]) -> bool:
 
 
 def find_top(rows: list[Row], header: bool | None) -> Top:
-    """Find the table in a file's first rows. Nothing below the column names is ever skipped."""
+    """Find the table in a file's first rows. Below the names, only a row of units is skipped."""
     used = [index for index, row in enumerate(rows) if any(row) and not _is_remark(row)]
     if not used:
         raise ValueError("it is empty.")
@@ -81,12 +85,15 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
         commented = commented[1:]
     commented = [cell.removeprefix("# ") for cell in commented]
     names: Row | None = None
+    has_units = False
     if above and numeric:
         # A blank row parts a title from the table. Group names fill fewer cells than the names.
         gaps = [index for index in range(above[-1]) if not any(rows[index])]
         near = [index for index in above if index > max(gaps, default=-1)]
-        first = max(near, key=lambda i: _n_filled(rows[i]) + (not rows[i][0]))
         has_header = header is not False
+        has_units = has_header and near[-2:-1] == [near[-1] - 1] and _are_units(rows[near[-1]])
+        fullest = max(near, key=lambda i: _n_filled(rows[i]) + (not rows[i][0]))
+        first = near[-2] if has_units else fullest
     elif header is not False and numeric and len(commented) == width:
         first, names, has_header = first - 1, commented, True  # as numpy.savetxt writes them
     elif header is None and numeric:
@@ -110,7 +117,8 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
         names = ["", *names]  # R leaves its column of row names out of the header
     while len(names) > width and not names[-1]:
         names = names[:-1]
-    return Top(unique_names(names + [""] * (width - len(names))), first + 1, notes)
+    notes += ["skipped the row of units"] * has_units
+    return Top(unique_names(names + [""] * (width - len(names))), first + 1 + has_units, notes)
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -130,6 +138,12 @@ def _n_filled(row: Row) -> int:
     return len(row) - row.count("")
 
 
+def _are_units(row: Row) -> bool:
+    words = list(filter(is_word, row))
+    n_units = sum(_UNIT.fullmatch(word) is not None for word in words)
+    return n_units >= max(2, len(words) / 2) and not any(map(is_number, row))
+
+
 def _is_remark(row: Row) -> bool:
     """Tell a comment or Excel's "sep=;" from a header whose first column is called "#"."""
     if not row or not row[0].startswith(("#", "sep=", "```")):
@@ -144,6 +158,8 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
     values = _values(row, places)
     others = [_values(other, places) for other in below]
     counts = len(values) > 1 and np.array_equal(values, np.arange(len(values)))
+    if _is_as_pandas_writes(row, below, others):
+        return True
     if counts and not row[0]:
         return True
     spaced = (counts or len(values) > 2) and _stands_out(_is_evenly_spaced, values, others)
@@ -173,6 +189,21 @@ def _numbers_are_names(row: Row, below: list[Row], numeric: list[int]) -> bool:
             + ". Say whether there is a header."
         )
     return False
+
+
+def _is_as_pandas_writes(row: Row, below: list[Row], others: list[np.ndarray]) -> bool:
+    """A blank corner above row numbers, or the names 0, 1, … above fractions."""
+    firsts = [other[0] for other in below]
+    if len(below) < 3 or len(row) < 2:
+        return False
+    if not row[0]:
+        are_row_numbers = all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
+        return are_row_numbers and (row[1:] == ["0"] or all(map(is_word, row[1:])))
+    return (
+        row == [str(position) for position in range(len(row))]
+        and all((other % 1 > 0).any() for other in others)
+        and not _is_ordered(np.array(others)[:, 0])  # or 0 may be the start of a time axis
+    )
 
 
 def _are_years(values: ArrayLike) -> np.ndarray:

@@ -20,6 +20,7 @@ from saestack.data.columns import list_names
 from saestack.data.files import arrays, typed
 from saestack.data.files.header import unique_names
 from saestack.data.files.idx import open_bytes, starts_as_idx
+from saestack.data.files.joining import line_up
 from saestack.data.files.stores import HDF5_SUFFIXES, PARQUET_SUFFIXES, is_zarr, kind_of_folder
 from saestack.data.files.stream import Stream
 from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
@@ -54,8 +55,9 @@ def read_table(
         Delimited or space-aligned text (also gzipped), Excel, Parquet, .npy, .npz, .mat, HDF5,
         Zarr or IDX.
     labels : path, optional
-        A file with a label for each row, read into ``Table.labels`` as `read_labels` reads it.
-        Its shape also tells a data cube from a stack of images.
+        A file of labels, read into ``Table.labels`` as `read_labels` reads it. They are matched
+        to the rows by IDs that both have, or else in order. Its shape also tells a data cube from
+        a stack of images.
     label_variable : str, optional
         The variable or column that holds the labels, in ``labels`` or else in the same file of
         several arrays.
@@ -102,6 +104,10 @@ def read_table(
         (table,) = _tables(path, settings, None)
     if found is not None:
         with _naming(label_path):
+            if labels is not None and isinstance(found, pd.DataFrame) and not table.grid_shape:
+                found, table.label_key = line_up(found, table)
+                how = f"matched by {table.label_key!r}" if table.label_key else "taken in order"
+                table.notes.append(f"labels {how}")
             table.labels = _match_labels(found, label_variable, table)
     return table
 
@@ -266,7 +272,8 @@ def _stored_labels(
     frame = read_table(path, **options).frame
     if variable is not None:
         with _naming(path):
-            return frame.drop(columns=_dropped(frame, [variable]).columns)
+            _dropped(frame, [variable])
+        return frame
     # A list of words has no header if its first word comes again further down.
     if (
         frame.shape[1] == 1
@@ -282,6 +289,8 @@ def _match_labels(
 ) -> pd.DataFrame:
     n_rows = None if table is None else table.n_rows
     grid = None if table is None else table.grid_shape
+    if isinstance(found, pd.DataFrame) and name is not None:
+        found = found[[name]]
     if isinstance(found, pd.DataFrame) and found.shape != grid:
         frame = found
     else:
@@ -298,7 +307,8 @@ def _match_labels(
     if n_rows is not None and len(frame) != n_rows:
         rows = f"{' × '.join(map(str, grid))} pixels" if grid else f"{n_rows:,} rows"
         raise ValueError(
-            f"its labels have shape {found.shape}, but the data has {rows}. Give one for each."
+            f"its labels have shape {found.shape}, but the data has {rows}. Give one for each, "
+            "or a column of IDs that both have."
         )
     if frame.columns[0] == "0":
         name = name or "label"

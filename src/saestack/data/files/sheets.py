@@ -12,6 +12,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from saestack.data.columns import list_names
 from saestack.data.files import typed
+from saestack.data.files.footers import without_footer
 from saestack.data.files.header import find_top
 from saestack.data.files.table import ReadOptions, Table, rows_in_chunk
 
@@ -31,7 +32,7 @@ def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[
     typed_cells = [cell for row in rows[:200] for cell in row if isinstance(cell, str)]
     decimal = options.decimal or typed.find_decimal_mark(typed_cells, "\t")
     frame = typed.tidy(pd.DataFrame(rows, columns=top.names), decimal)
-    for whole in typed.without_totals([frame], notes):
+    for whole in without_footer([frame], notes):
         step = rows_in_chunk(len(whole), whole.shape[1], chunk_cells)
         for start in range(0, len(whole), step):
             yield Table(whole.iloc[start : start + step], notes=notes)

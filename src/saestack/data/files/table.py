@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from saestack.data.files.stream import Stream
 
 Layout = Literal["cube", "stack", "stack-last"]
+ID_COLUMN = "image_id"  # of a folder of pictures
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Table:
         One row a sample, indexed from 0. Columns without a name are ``"0"``, ``"1"``, ….
     labels : DataFrame or None
         From the ``labels`` file, or the subfolder of each picture; one row for each of frame's.
+    label_key : str or None
+        The column of ``labels`` by which they were matched to the rows.
     image_shape : tuple of int or None
         (height, width) or (height, width, channels), where each row is an image.
     grid_shape : tuple of int or None
@@ -74,6 +77,7 @@ class Table:
     variables: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stream: Stream | None = None
+    label_key: str | None = None
 
     @property
     def n_rows(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from saestack.data.files.dialect import (
     sniff,
     split_lines,
 )
+from saestack.data.files.footers import without_footer
 from saestack.data.files.idx import is_gzip, open_bytes
 from saestack.data.files.table import ReadOptions, Table, rows_in_chunk
 
@@ -33,7 +35,7 @@ def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[
         typed.tidy(frame, dialect.decimal, dialect.text_names)
         for frame in _parse(path, dialect, chunk_cells)
     )
-    for frame in typed.without_totals(frames, dialect.notes):
+    for frame in without_footer(frames, dialect.notes):
         yield Table(frame, notes=dialect.notes)
 
 
@@ -52,6 +54,7 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
     settings: dict[str, Any] = {
         "sep": r"\s+" if dialect.delimiter == SPACES else dialect.delimiter,
         "decimal": "," if dialect.decimal == "," != dialect.delimiter else ".",
+        "quoting": csv.QUOTE_MINIMAL if dialect.has_quotes else csv.QUOTE_NONE,
         "header": None,
         "names": dialect.names,
         "index_col": False,
@@ -144,7 +147,9 @@ def _check_widths(path: Path, dialect: Dialect) -> None:
             if dialect.delimiter == SPACES or n_delimiters != (width - 1) * (
                 n_lines + (block[-1] != "\n")
             ):
-                for number, row in split_lines(block.split("\n"), dialect.delimiter):
+                for number, row in split_lines(
+                    block.split("\n"), dialect.delimiter, dialect.has_quotes
+                ):
                     if len(row) != width and any(
                         row[width:] if len(row) > width else map(str.strip, row)
                     ):

@@ -1,9 +1,9 @@
-"""Tables as people type them: numbers in local styles, blank rows and a row of totals."""
+"""Tables as people type them: numbers in local styles, blank rows and a repeated header."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ from saestack.data import cells
 EMPTY_ANYWHERE = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 WIDE = 200  # columns, beyond which pandas' work on each column outweighs that on its cells
 FORMULA_START = r"(?=[=+\-@\t\r].)"
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|totale?|summe?|suma|gesamt):?")
 
 
 def unescape_formula(text: str) -> str:
@@ -46,6 +45,8 @@ def tidy(
 ) -> pd.DataFrame:
     """Trim text, turn text columns of numbers into numbers, and drop blank rows."""
     kept = set(keep_as_text)
+    if frame.shape[1] > 1 and all(dtype.kind == "O" for dtype in frame.dtypes):
+        frame = _without_repeated_header(frame)
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O" and not (name in kept and _is_tidy(frame[name])):
             frame[name] = _tidy_column(frame[name], decimal, name in kept)
@@ -54,32 +55,17 @@ def tidy(
     blank = frame.iloc[:, 0].isna().to_numpy(copy=True)
     if blank.any():
         blank[blank] = frame[blank].isna().all(axis=1)
-    return _with_integers(frame[~blank]) if blank.any() else frame
+    return with_integers(frame[~blank]) if blank.any() else frame
 
 
-def without_totals(frames: Iterable[pd.DataFrame], notes: list[str]) -> Iterator[pd.DataFrame]:
-    """Pass a table's chunks on, less a last row that says "Total" and does add up the others."""
-    earlier_sums = pd.Series(dtype=float)
-    last = None
-    for frame in frames:
-        if not len(frame):
-            continue
-        if last is not None:
-            earlier_sums = _sums(last).add(earlier_sums, fill_value=0)
-            yield last
-        last = frame
-    if last is None:
-        return
-    if any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in last.iloc[-1].tolist()):
-        sums = _sums(last.iloc[:-1]).add(earlier_sums, fill_value=0)
-        totals = _sums(last.iloc[-1:]).reindex(sums.index)
-        if (np.isclose(totals, sums, rtol=1e-4) & (sums != 0)).any():
-            notes.append("left out the last row, which holds totals")
-            last = _with_integers(last.iloc[:-1])
-    yield last
+def _without_repeated_header(frame: pd.DataFrame) -> pd.DataFrame:
+    """Files that were pasted together keep their headers, which turn every column into text."""
+    is_header = frame.iloc[:, -1].eq(frame.columns[-1]).to_numpy(bool, na_value=False, copy=True)
+    is_header[is_header] = frame[is_header].eq(frame.columns).all(axis=1)
+    return frame[~is_header].copy() if is_header.any() else frame
 
 
-def _with_integers(frame: pd.DataFrame) -> pd.DataFrame:
+def with_integers(frame: pd.DataFrame) -> pd.DataFrame:
     """Undo what a dropped row's gaps did to columns of whole numbers: the label 3 isn't 3.0."""
     floats = frame.select_dtypes("float")
     whole = ((floats == floats.round()) & (floats.abs() < 2**53)).all()
@@ -91,10 +77,6 @@ def _is_tidy(column: pd.Series) -> bool:
     if column.iloc[:1000].nunique() < 500:
         column = pd.Series(column.dropna().unique(), dtype=object)
     return not column.str.contains("^[ ']| $|[^ -~]", na=False).any()
-
-
-def _sums(frame: pd.DataFrame) -> pd.Series:
-    return frame.select_dtypes("number").sum().astype(float)
 
 
 def _tidy_column(column: pd.Series, decimal: str | None, as_text: bool) -> pd.Series:

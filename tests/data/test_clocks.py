@@ -1,0 +1,44 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from saestack.data import ColumnEncoder, clocks
+from saestack.data.window_encoder import WindowEncoder
+
+# Summer time ends within these, so that an hour comes twice.
+LOCAL = pd.date_range("2024-10-26", periods=200, freq="15min", tz="Europe/Berlin").tz_localize(None)
+FORMS = ["%Y-%m-%d %H:%M", "%m/%d/%y %H:%M", "%d-%b-%y %H:%M", "%a %b %d %H:%M:%S %Y", "%H:%M"]
+STAMPS = [LOCAL, *map(LOCAL.strftime, FORMS), (LOCAL - LOCAL[0]).total_seconds() + 1.7e9]
+
+
+def log_of(stamps):
+    return pd.DataFrame({"time": stamps, "flow": np.sin(np.arange(len(stamps)))})
+
+
+@pytest.mark.parametrize("stamps", STAMPS)
+def test_a_clock_is_known_however_it_is_typed(stamps):
+    log = log_of(stamps)
+    assert ColumnEncoder.learn(log).id_columns == ["time"]
+    assert [clocks.direction(log["time"][::step]) for step in (1, -1)] == [1, -1]
+    assert clocks.direction(log["time"].sample(frac=1, random_state=0)) == 0
+
+
+@pytest.mark.parametrize("values", [[f"S{n:03}" for n in range(50)], np.arange(50) / 7])
+def test_other_sorted_columns_are_no_clock(values):
+    assert clocks.direction(pd.Series(values, name="time")) == 0
+
+
+def test_a_shuffled_log_keeps_its_clock_out_but_birthdays_are_features():
+    rng = np.random.default_rng(0)
+    log = log_of(rng.permutation(LOCAL))
+    log["born"] = pd.Timestamp("1950") + pd.to_timedelta(rng.integers(20_000, size=200), "D")
+    columns = ColumnEncoder.learn(log)
+    assert (columns.id_columns, list(columns.date_columns)) == (["time"], ["born"])
+
+
+def test_windows_never_hold_the_future():
+    log = log_of(LOCAL)
+    windows = WindowEncoder.over(ColumnEncoder.learn(log), 3, None)
+    assert windows.encode(log).shape == (200, 3)
+    with pytest.raises(ValueError, match="'time' has the newest row first"):
+        windows.encode(log[::-1])

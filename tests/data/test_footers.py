@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from saestack.data import read_chunks, read_table
+
+NUMBERS = ["flow", "heat", "count"]
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(10, 2, (90, 2)).round(2), columns=NUMBERS[:2])
+    frame.insert(0, "name", [f"s{number}" for number in range(90)])
+    return frame.assign(count=rng.integers(9, size=90))
+
+
+def read_every_way(frame, folder):
+    frame.to_csv(folder / "t.csv", index=False)
+    frame.to_excel(folder / "t.xlsx", index=False, engine="xlsxwriter")
+    for path in folder / "t.csv", folder / "t.xlsx":
+        yield read_table(path).frame
+        for cells in 4, 364:
+            yield pd.concat(chunk.frame for chunk in read_chunks(path, chunk_cells=cells))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [("Total (n=90)", "sum")],
+        [("Subtotal", "sum"), ("Grand total", "sum")],
+        [(None, "sum")],
+        [("Average", "mean")],
+        [("Min", "min"), ("Max", "max"), ("Total", "sum"), ("Mean", "mean")],
+        [("Source: plant lab, 2024", None)],
+        [("TOTAL", "sum"), ("All values are in SI units", None)],
+    ],
+)
+def test_a_footer_is_left_out(table, footer, tmp_path):
+    rows = [{"name": name, **(table[NUMBERS].agg(how) if how else {})} for name, how in footer]
+    for found in read_every_way(pd.concat([table, pd.DataFrame(rows)]), tmp_path):
+        assert_frame_equal(found, table, check_dtype=False)
+    assert "left out the last" in read_table(tmp_path / "t.csv").notes[0]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        ["Max", 11.0, 9.5, 3],
+        ["Total", 500.0, 400.0, 70],
+        ["s90", 900.0, 1e4, 77],
+        ["s90", None, None, None],
+    ],
+)
+def test_a_last_row_that_sums_nothing_up_is_data(table, last, tmp_path):
+    table.loc[90] = last
+    assert {len(found) for found in read_every_way(table, tmp_path)} == {91}
+
+
+def test_no_random_table_loses_a_row(tmp_path):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        values = rng.choice([-1, 0, 0, 0, 1, 2], (rng.integers(3, 30), rng.integers(1, 4)))
+        pd.DataFrame(values).add_prefix("x").to_csv(tmp_path / "t.csv", index=False)
+        assert read_table(tmp_path / "t.csv").n_rows == len(values)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_diabetes
+
+from saestack import AutoencoderOutlierDetector, AutoencoderRegressor
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
+from saestack.estimators.copies import find_originals
+from saestack.estimators.holdout import held_out_mask
+
+RNG = np.random.default_rng(0)
+MEASURED = RNG.normal(size=(200, 4))
+
+
+@pytest.mark.parametrize("split", ["random", "last"])
+def test_copies_stay_on_one_side(split):
+    which = RNG.integers(200, size=500)
+    originals = find_originals(Rows(Runner(), MEASURED[which]))
+    np.testing.assert_array_equal(originals, [which.tolist().index(each) for each in which])
+    held = held_out_mask(500, 0.2, split, classes=which % 3, originals=originals, random_state=0)
+    assert not {*which[held]} & {*which[~held]}
+    assert held.sum() == pytest.approx(100, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (MEASURED, None),
+        (RNG.integers(2, size=(300, 7)), None),
+        (np.eye(60)[RNG.integers(60, size=200)], None),
+        (np.vstack([MEASURED, np.zeros((100, 4))]), None),
+        (np.tile(MEASURED, (2, 1)), RNG.normal(size=400)),
+    ],
+    ids=["distinct", "few levels", "one-hot", "an idle state", "replicates"],
+)
+def test_rows_that_are_alike_by_nature_are_no_copies(X, y):
+    assert find_originals(Rows(Runner(), X, y)) is None
+
+
+def test_a_table_given_twice_is_not_learnt_by_heart():
+    X, y = load_diabetes(return_X_y=True)
+    twice = np.tile(np.arange(330), 2)
+    once, doubled = (
+        AutoencoderRegressor(random_state=0).fit(X[rows], y[rows]).score(X[330:], y[330:])
+        for rows in (twice[:330], twice)
+    )
+    assert doubled > once - 0.07
+
+
+def test_copies_dont_lower_the_threshold():
+    X = np.random.default_rng(1).normal(size=(1200, 30))
+    detector = AutoencoderOutlierDetector(random_state=0).fit(np.tile(X[:200], (3, 1)))
+    assert (detector.predict(X[200:]) < 0).mean() < 0.15

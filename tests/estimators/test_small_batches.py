@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from sklearn.datasets import load_wine
+
+import saestack
+
+X, Y = (part[np.random.default_rng(0).permutation(178)] for part in load_wine(return_X_y=True))
+
+
+@pytest.mark.parametrize("size", [1, 5])
+@pytest.mark.parametrize(
+    ("make", "extra", "least"),
+    [
+        (saestack.SparseAutoencoder, {}, 0.8),
+        (saestack.AutoencoderClassifier, {"classes": [0, 1, 2]}, 0.9),
+        (saestack.AutoencoderRegressor, {}, 0.75),
+    ],
+)
+def test_a_stream_of_a_few_rows_at_a_time_is_learnt(make, extra, least, size):
+    model = make(random_state=0).partial_fit(X[:20], Y[:20], **extra)
+    for start in range(20, 130, size):
+        model.partial_fit(X[start : start + size], Y[start : start + size])
+    assert model.n_samples_seen_ == 130
+    assert model.score(X[130:], Y[130:]) > least
+
+
+def test_the_recent_rows_are_not_saved(tmp_path):
+    model = saestack.SparseAutoencoder(5, random_state=0).partial_fit(X[:20]).partial_fit(X[20:23])
+    saestack.save(model, tmp_path / "m.safetensors")
+    assert all(23 not in array.shape for array in load_file(tmp_path / "m.safetensors").values())
+    assert saestack.load(tmp_path / "m.safetensors").partial_fit(X[23:25]).n_samples_seen_ == 25
