@@ -32,6 +32,7 @@ def read_every_way(frame, folder):
         [("Subtotal", "sum"), ("Grand total", "sum")],
         [(None, "sum")],
         [("Average", "mean")],
+        [("Grand Total", "mean")],  # as a pivot table of averages ends
         [("Min", "min"), ("Max", "max"), ("Total", "sum"), ("Mean", "mean")],
         [("Source: plant lab, 2024", None)],
         [("TOTAL", "sum"), ("All values are in SI units", None)],
@@ -56,6 +57,22 @@ def test_a_footer_is_left_out(table, footer, tmp_path):
 def test_a_last_row_that_sums_nothing_up_is_data(table, last, tmp_path):
     table.loc[90] = last
     assert {len(found) for found in read_every_way(table, tmp_path)} == {91}
+
+
+@pytest.mark.parametrize("name", ["Max Weber", "SD", "Mean Girls", "Total Recall"])
+def test_constants_and_rare_flags_prove_no_footer(table, name, tmp_path):
+    table.loc[90] = [name, 11.0, 9.5, 3]
+    table = table.assign(year=2024, site=7, batch=1, volts=230, rare=[1, *[0] * 89, 1])
+    assert {len(found) for found in read_every_way(table, tmp_path)} == {91}
+
+
+@pytest.mark.parametrize("last", [["Max Weber", 11.0, 9.5, 3], ["s90", 50.0, 50.0, 3]])
+def test_the_row_above_the_averages_is_kept(table, last, tmp_path):
+    table = pd.concat([table] * 30, ignore_index=True).astype({"count": float})
+    table.loc[2700] = last
+    table.loc[2701] = ["Average", *table[NUMBERS].mean().round(2)]
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert read_table(tmp_path / "t.csv").n_rows == 2701
 
 
 def test_no_random_table_loses_a_row(tmp_path):

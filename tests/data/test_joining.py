@@ -54,6 +54,13 @@ def test_ids_that_match_none_are_refused(labels_of):
         labels_of({"id": NAMES}, shuffled(id=range(N)))
 
 
+def test_a_rank_is_not_taken_for_an_id(labels_of):
+    labels = pd.DataFrame({"rank": np.random.default_rng(0).permutation(N), "y": TRUTH})
+    with pytest.raises(ValueError, match="'rank' could be a target"):
+        labels_of({"id": range(N)}, labels)
+    assert labels_of({"id": range(N)}, labels.assign(id=range(N))).labels["y"].tolist() == TRUTH
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

@@ -13,16 +13,19 @@ from saestack.data.files.typed import with_integers
 
 _MOST_ROWS = 10
 _ROWS_SEEN = 60  # the footer, and enough rows above it to show what is usual
-_SUMMARY = re.compile(
-    r"(?i)((grand |sub-?)?totals?|totale|summe?|suma|gesamt|average|avg|mean|mittelwert|moyenne"
-    r"|median|min(imum)?|max(imum)?|std\.? ?(dev)?|sd|count)\b.*"
-)
+_NAMES = {
+    "total": re.compile(r"(?i)((grand |sub-?)?totals?|totale|summe?|suma|gesamt)\b\S*( \S+){0,3}"),
+    "mean": re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne)\b\S*( \S+){0,3}"),
+    # No other word may follow these: "Max Weber" is data.
+    "other": re.compile(r"(?i)(median|m(in|ax)(imum)?|std\.? ?(dev)?|sd|count)\W*(value)?"),
+}
+_MEAN_ROUNDING = 0.05  # in standard deviations
 
 
 def without_footer(frames: Iterable[pd.DataFrame], notes: list[str]) -> Iterator[pd.DataFrame]:
     """Pass a table's chunks on, less its footer."""
     held: deque[pd.DataFrame] = deque()
-    passed = pd.DataFrame(columns=["sum", "count"], dtype=float)
+    passed = pd.DataFrame(columns=["sum", "squares", "count"], dtype=float)
     for frame in filter(len, frames):
         held.append(frame)
         while sum(map(len, held)) - len(held[0]) >= _ROWS_SEEN:
@@ -62,7 +65,8 @@ def _footer_rows(end: pd.DataFrame, passed: pd.DataFrame) -> int:
             return size
         tally = passed.add(_tally(end.iloc[:-size]), fill_value=0)
         rows = end.iloc[-size:].select_dtypes("number").iterrows()
-        if any(_sums_up(row, tally, k) for (_, row), k in zip(rows, kinds[-size:], strict=True)):
+        proofs = [_sums_up(row, tally, k) for (_, row), k in zip(rows, kinds[-size:], strict=True)]
+        if proofs[0] if kinds[-size] == "large" else any(proofs):
             return size
     return 0
 
@@ -70,8 +74,10 @@ def _footer_rows(end: pd.DataFrame, passed: pd.DataFrame) -> int:
 def _kind(numbers: np.ndarray, others: np.ndarray) -> str | None:
     """How the last of these rows stands apart from those above it, if it does."""
     words = {place: cell for place, cell in enumerate(others[-1]) if isinstance(cell, str)}
-    if any(_SUMMARY.fullmatch(w) and w not in others[:-1, p].tolist() for p, w in words.items()):
-        return "named"
+    new_words = [word for place, word in words.items() if word not in others[:-1, place].tolist()]
+    for kind, name in _NAMES.items():
+        if any(map(name.fullmatch, new_words)):
+            return kind
     is_filled = ~np.isnan(numbers[-1])
     if is_filled.any():
         towers = abs(numbers[-1]) / 3 > np.fmax.reduce(abs(numbers[:-1]))
@@ -83,16 +89,27 @@ def _kind(numbers: np.ndarray, others: np.ndarray) -> str | None:
     return None
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _sums_up(row: pd.Series, tally: pd.DataFrame, kind: str) -> bool:
     figures = row.dropna().astype(float)
-    sums, counts = tally.reindex(figures.index).to_numpy(float).T
-    is_sum = np.isclose(figures, sums, rtol=1e-4, atol=0) & (sums != 0)
+    sums, squares, counts = tally.reindex(figures.index).to_numpy(float).T
+    # Any row might match the sum of one value, or the mean of a constant.
+    is_sum = np.isclose(figures, sums, rtol=1e-4, atol=0) & (sums != 0) & (sums**2 != squares)
     if kind == "large":
         return bool(is_sum.mean() > 0.5 and counts.max() >= _MOST_ROWS)
-    is_mean = np.isclose(figures * counts, sums, rtol=0.005, atol=0) & (sums != 0)
-    return bool(is_sum.any() or 2 * is_mean.sum() > len(figures))
+    means, mean_squares = np.array([sums, squares]) / np.maximum(counts, 1)
+    variances = mean_squares - means**2
+    varies = variances > 1e-12 * mean_squares
+    is_mean = varies & ((figures - means) ** 2 < _MEAN_ROUNDING**2 * variances)
+    are_means = kind in ("total", "mean") and 2 * is_mean.sum() > varies.sum()
+    return bool(are_means or (kind == "total" and is_sum.any()))
 
 
 def _tally(frame: pd.DataFrame) -> pd.DataFrame:
     numbers = frame.select_dtypes("number")
-    return pd.DataFrame({"sum": numbers.sum(), "count": numbers.count()}, dtype=float)
+    values = numbers.to_numpy(float, na_value=np.nan)
+    is_finite = np.isfinite(values)
+    values = values if is_finite.all() else np.where(is_finite, values, 0)
+    sums, squares = np.einsum("ij->j", values), np.einsum("ij,ij->j", values, values)
+    figures = {"sum": sums, "squares": squares, "count": is_finite.sum(axis=0)}
+    return pd.DataFrame(figures, numbers.columns, dtype=float)

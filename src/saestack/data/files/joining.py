@@ -89,8 +89,17 @@ def _name_the_same_rows(
         if not n_shared:
             raise ValueError(f"no {key!r} in it is among the data's. Write the IDs alike in both.")
         return True
-    # Any two counters overlap, so under different names one must lie within the other.
-    return n_shared == n_fewer > 0 if labels[key].dtype.kind in "iuf" else 2 * n_shared > n_fewer
+    if labels[key].dtype.kind not in "iuf":
+        return 2 * n_shared > n_fewer
+    if not n_shared == n_fewer > 0:  # any two counters overlap, so one must lie within the other
+        return False
+    is_named = is_id_name(key) or key.isdecimal() or key.casefold() == name.casefold()
+    if not is_named and name != ID_COLUMN and len(theirs) == len(ours):
+        raise ValueError(
+            f"its {key!r} could be a target, such as a rank, or the data's {name!r} in another "
+            f"order. Rename it {name!r} if it names the rows, or else add a column {name!r}."
+        )
+    return True
 
 
 def _joined(labels: pd.DataFrame, key: str, theirs: pd.Series, ours: pd.Series) -> pd.DataFrame:
