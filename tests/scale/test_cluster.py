@@ -51,6 +51,21 @@ def test_loss_and_gradient_are_those_of_one_process(data):
             np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(("places", "are_kept"), [((0, 0, 1, 1), True), ((0, 0, 0, 1), False)])
+def test_only_evenly_spread_shards_are_kept_in_place(client, places, are_kept):
+    workers = [sorted(client.nthreads())[place] for place in places]
+    sent = [client.scatter(np.ones((9, 2)), workers=worker, hash=False) for worker in workers]
+    matrix = DaskMatrix(da.concatenate([da.from_delayed(s, (9, 2), float) for s in sent]))
+    distributed.wait(matrix._shards)
+
+    def restriction(shard, number):
+        worker = distributed.get_worker()
+        task = worker.state.tasks[worker.get_current_task()]
+        return {"kept": int(list(task.annotations.get("workers", [])) == [workers[number]])}
+
+    assert matrix.sum(restriction, dict(enumerate(range(4))))["kept"] == 4 * are_kept
+
+
 def test_the_pipeline_is_as_accurate_and_its_results_are_lazy(data):
     shards, X, y, X_test, y_test = data
     remote = AutoencoderClassifier((24,), random_state=0).fit(shards, da.from_array(y))

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import pairwise
@@ -16,6 +17,7 @@ from saestack.compute.chunked import Chunked, SparseMatrix, Where
 from saestack.compute.runner import Sums
 
 _FAN_IN = 8
+_MOST_LOAD = 1.25  # times a worker's fair share of the rows
 _SHARD_CELLS = 2**25
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -105,6 +107,17 @@ class DaskMatrix(Chunked):
             self.array = self.array.persist()
         return list(self.array.to_delayed(optimize_graph=not self.is_remote).ravel())
 
+    def _homes(self) -> dict[Any, list[str]]:
+        """The workers that hold each shard, by its key; none while Dask should spread them out."""
+        distributed = sys.modules["distributed"]
+        client = distributed.get_client()
+        homes, threads = client.who_has(distributed.futures_of(self._shards)), client.nthreads()
+        held = Counter[str]()
+        for shard, n_rows in zip(self._shards, self.sizes, strict=True):
+            held.update(dict.fromkeys(homes.get(shard.key, ()), n_rows))
+        most = _MOST_LOAD * self.shape[0] / max(1, sum(threads.values()))
+        return homes if all(held[worker] <= most * n for worker, n in threads.items()) else {}
+
     def _gather(self, wanted: Mapping[int, Where]) -> Iterator[NDArray[Any]]:
         if not self.is_remote:
             return super()._gather(wanted)
@@ -118,9 +131,12 @@ class DaskMatrix(Chunked):
     def sum(self, function: Callable[[Any, Any], Sums], extras: dict[int, Any]) -> Sums:
         """One round: add up `function(shard, extra)` over the shards that `extras` names."""
         shared = _dask().delayed(function, traverse=False)  # sent once, not with each task
-        parts = [
-            _dask().delayed(_run)(shared, self._shards[i], extra) for i, extra in extras.items()
-        ]
+        parts, homes = [], self._homes()
+        for number, extra in extras.items():
+            shard = self._shards[number]
+            # Or Dask would often move a shard to the worker that has `shared`.
+            with _dask().annotate(workers=homes.get(shard.key, []), allow_other_workers=True):
+                parts.append(_dask().delayed(_run)(shared, shard, extra))
         while len(parts) > 1:
             groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
             parts = [_dask().delayed(_total)(*group) for group in groups]
