@@ -34,6 +34,9 @@ def read_every_way(frame, folder):
         [("Average", "mean")],
         [("Grand Total", "mean")],  # as a pivot table of averages ends
         [("Min", "min"), ("Max", "max"), ("Total", "sum"), ("Mean", "mean")],
+        [("Min (mg/L)", "min"), ("Mean", "mean"), ("Max (mg/L)", "max")],
+        [("Total", "sum"), ("Max of all sites", "max"), ("Min reading", "min")],
+        [("Average over all the sites in 2024", "mean")],
         [("Source: plant lab, 2024", None)],
         [("TOTAL", "sum"), ("All values are in SI units", None)],
     ],

@@ -13,11 +13,14 @@ from saestack.data.files.typed import with_integers
 
 _MOST_ROWS = 10
 _ROWS_SEEN = 60  # the footer, and enough rows above it to show what is usual
+_SCOPE = r" ?[(\[].*| (of|for|over|across) .*"
+_FEW_WORDS = rf"\b({_SCOPE}|\S*( \S+){{0,3}})"
+_STATISTIC = r"(?i)(median|m(in|ax)(imum)?|std\.? ?(dev)?|sd|count)\b"
 _NAMES = {
-    "total": re.compile(r"(?i)((grand |sub-?)?totals?|totale|summe?|suma|gesamt)\b\S*( \S+){0,3}"),
-    "mean": re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne)\b\S*( \S+){0,3}"),
-    # No other word may follow these: "Max Weber" is data.
-    "other": re.compile(r"(?i)(median|m(in|ax)(imum)?|std\.? ?(dev)?|sd|count)\W*(value)?"),
+    "total": re.compile(r"(?i)((grand |sub-?)?totals?|totale|summe?|suma|gesamt)" + _FEW_WORDS),
+    "mean": re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne)" + _FEW_WORDS),
+    "other": re.compile(rf"{_STATISTIC}({_SCOPE}|\W*(value)?)"),
+    "vague": re.compile(_STATISTIC + ".*"),  # "Max flow" or "Max Weber": never a footer's first row
 }
 _MEAN_ROUNDING = 0.05  # in standard deviations
 
@@ -66,7 +69,7 @@ def _footer_rows(end: pd.DataFrame, passed: pd.DataFrame) -> int:
         tally = passed.add(_tally(end.iloc[:-size]), fill_value=0)
         rows = end.iloc[-size:].select_dtypes("number").iterrows()
         proofs = [_sums_up(row, tally, k) for (_, row), k in zip(rows, kinds[-size:], strict=True)]
-        if proofs[0] if kinds[-size] == "large" else any(proofs):
+        if proofs[0] if kinds[-size] in ("large", "vague") else any(proofs):
             return size
     return 0
 
