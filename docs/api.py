@@ -11,7 +11,7 @@ RESULTS = [
     "saestack.data.scaling.Scaling",
     "saestack.estimators.diagnostics.Diagnostics",
     "saestack.estimators.sparse.ObjectiveValue",
-    "saestack.estimators.trainer.Stage",
+    "saestack.training.trainer.Stage",
     "saestack.estimators.diagnostics.CollapseWarning",
 ]
 PAGE = Path(__file__).with_name("api.md")

@@ -10,7 +10,7 @@ from scipy.io import savemat
 import saestack
 from saestack import load
 from saestack.cli import fitting, main, tasks
-from saestack.estimators import trainer
+from saestack.training import trainer
 
 QUICK = "--layers 8 --max-iter 20 -o m.safetensors"
 CLASSIFY = f"fit plant.csv --target state --drop output {QUICK}"

@@ -12,8 +12,8 @@ from saestack import (
     load,
     save,
 )
-from saestack.estimators.fine_tuning import Recipe
 from saestack.solvers.problem import State
+from saestack.training.fine_tuning import Recipe
 
 
 def classifier(**settings):

@@ -5,8 +5,8 @@ from sklearn.datasets import load_diabetes
 from saestack import AutoencoderOutlierDetector, AutoencoderRegressor
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
-from saestack.estimators.copies import find_originals
-from saestack.estimators.holdout import held_out_mask
+from saestack.training.copies import find_originals
+from saestack.training.holdout import held_out_mask
 
 RNG = np.random.default_rng(0)
 MEASURED = RNG.normal(size=(200, 4))

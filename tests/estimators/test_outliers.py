@@ -7,8 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from saestack import AutoencoderOutlierDetector
 from saestack.data import Windows
-from saestack.estimators import logs
-from saestack.estimators.distance import Distance
+from saestack.network.distance import Distance
+from saestack.training import logs
 
 
 def plant(n_rows, seed=0, n_columns=10):

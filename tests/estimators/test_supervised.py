@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss, r2_score
 
 from saestack import AutoencoderClassifier, AutoencoderRegressor, StackedAutoencoder
-from saestack.estimators.holdout import held_out_mask
+from saestack.training.holdout import held_out_mask
 
 BOTH = pytest.mark.parametrize("make", ["classifier", "regressor"], indirect=True)
 

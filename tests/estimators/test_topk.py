@@ -17,10 +17,10 @@ from saestack.compute.arrays import to_numpy
 from saestack.compute.codes import largest
 from saestack.compute.rows import Rows
 from saestack.compute.runner import running
-from saestack.estimators import topk_defaults
 from saestack.network.topk_objective import Dictionary
 from saestack.solvers.problem import State
 from saestack.solvers.rowwise import rowwise
+from saestack.training import topk_defaults
 
 OTHER_START = "Weighted and repeated rows give the same J, but other starts and batches."
 

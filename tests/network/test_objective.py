@@ -12,9 +12,9 @@ from saestack import check_gradient
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Runner
 from saestack.network import objective as objective_module
+from saestack.network.cost import BlockPass, Cost
 from saestack.network.layers import Layout
 from saestack.network.losses import CrossEntropy, SquaredError
-from saestack.network.model import BlockPass, Model
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
@@ -32,13 +32,13 @@ class SmallBlocks(Runner):
 
 
 def autoencoder(hidden="sigmoid", decoder="linear"):
-    return Model(
+    return Cost(
         Layout((5, 7, 5), (hidden, decoder)), SquaredError(), (0.02, 0.02), Sparsity(0.2, 3)
     )
 
 
 def supervised(hidden, loss):
-    return Model(Layout((5, 6, 4, 3), (hidden, hidden, "linear")), loss, (0.01, 0, 0.03))
+    return Cost(Layout((5, 6, 4, 3), (hidden, hidden, "linear")), loss, (0.01, 0, 0.03))
 
 
 RNG = np.random.default_rng(0)
@@ -54,7 +54,7 @@ CASES = {
     },
     "soft labels": (supervised("tanh", CrossEntropy()), RNG.dirichlet(np.ones(3), N_ROWS)),
     "softmax alone": (
-        Model(Layout((5, 3), ("linear",)), CrossEntropy(), (0.1,)),
+        Cost(Layout((5, 3), ("linear",)), CrossEntropy(), (0.1,)),
         np.arange(N_ROWS) % 3,
     ),
     "no penalty": (replace(autoencoder(), weight_decay=(0, 0), sparsity=None), None),
@@ -80,7 +80,7 @@ def as_function(objective):
 
 
 def by_formula(objective, theta):
-    model, rows = objective.model, objective.rows
+    model, rows = objective.cost, objective.rows
     layers, outputs = model.layout.unpack(theta), [rows.x]
     for W, b, name in layers:
         outputs.append(UNITS[name](outputs[-1] @ W + b))
@@ -150,7 +150,7 @@ def test_the_gradient_is_autograds(hidden, decoder, on_tensors, passes):
 @pytest.mark.parametrize("bias", [-800, -14, 14, 800])
 def test_a_unit_that_is_always_off_or_on_keeps_j_and_its_gradient_in_step(bias, passes):
     objective, theta = problem(autoencoder())
-    objective.model.layout.unpack(theta)[0].bias[0] = bias
+    objective.cost.layout.unpack(theta)[0].bias[0] = bias
     # KL is so steep here that, over the usual step, the rounding of ρ̂ would show.
     assert check_gradient(as_function(objective), theta, step=3e-4) < 1e-7
 
@@ -209,5 +209,5 @@ def test_the_preconditioner_is_symmetric_and_positive_definite(name):
 
 def test_the_work_on_a_block_can_be_pickled():
     objective, theta = problem(autoencoder())
-    work, block = BlockPass(objective.model, theta, 0, True), Block(objective.rows.x)
+    work, block = BlockPass(objective.cost, theta, 0, True), Block(objective.rows.x)
     np.testing.assert_equal(pickle.loads(pickle.dumps(work))(block), work(block))

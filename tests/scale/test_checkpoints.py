@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 from saestack import AutoencoderClassifier, SparseAutoencoder, TopKAutoencoder, load, save
-from saestack.estimators import checkpoint
+from saestack.training import checkpoint
 
 X, y = load_digits(return_X_y=True)
 

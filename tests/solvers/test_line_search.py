@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from saestack.solvers.line_search import Trial, wolfe_search
+from saestack.solvers.line_search import Probe, wolfe_search
 
 
 def search(function, step=1.0, rounding=0.0):
-    start = Trial(0.0, *function(0.0))
-    return start, wolfe_search(lambda t: Trial(t, *function(t)), start, step, rounding)
+    start = Probe(0.0, *function(0.0))
+    return start, wolfe_search(lambda t: Probe(t, *function(t)), start, step, rounding)
 
 
 def assert_wolfe(start, found):

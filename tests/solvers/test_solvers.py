@@ -130,9 +130,9 @@ def test_momentum_reaches_the_minimum_and_stops_by_itself():
 
 def test_a_step_that_diverges_is_undone_and_shortened():
     state = State(np.ones(3))
-    run_momentum(bowl(50.0), state, max_iter=1, reach=1e9)
+    run_momentum(bowl(50.0), state, max_iter=1, step_bound=1e9)
     assert (state.theta.tolist(), state.step_scale) == ([1, 1, 1], 0.5)
-    run_momentum(bowl(50.0), state, reach=1e9)
+    run_momentum(bowl(50.0), state, step_bound=1e9)
     assert state.value == pytest.approx(1, abs=1e-3)
     assert max(state.values) == state.values[0]
 

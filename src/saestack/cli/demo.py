@@ -87,7 +87,7 @@ def demo(context: click.Context, output: Path | None, seed: int | None) -> None:
     from sklearn.datasets import load_digits
 
     from saestack import AutoencoderClassifier
-    from saestack.estimators.holdout import held_out_mask
+    from saestack.training.holdout import held_out_mask
 
     paths = _outputs(output, "digits-filters.png", "digits-report.html")
     X, y = load_digits(return_X_y=True)

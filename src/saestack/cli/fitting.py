@@ -20,10 +20,10 @@ from saestack.cli.splitting import Mask
 from saestack.data.columns import ColumnEncoder
 from saestack.data.sources import concatenate
 from saestack.data.window_encoder import WindowEncoder
-from saestack.estimators import defaults
 from saestack.estimators.evaluation import Evaluation
 from saestack.estimators.saving import save
-from saestack.estimators.settings import as_list, chosen
+from saestack.training import defaults
+from saestack.training.settings import as_list, chosen
 
 # A solver holds the weights, their gradient, its memory of past steps and its trial points.
 _COPIES_OF_WEIGHTS = 30

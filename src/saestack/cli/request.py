@@ -8,8 +8,8 @@ import saestack
 from saestack.cli.messages import shows_progress
 from saestack.cli.options import literal, spell
 from saestack.data.files.stores import files_of
-from saestack.estimators.settings import PER_LAYER, as_list, check_settings
 from saestack.storage.atomic import check_writable
+from saestack.training.settings import PER_LAYER, as_list, check_settings
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat")
 _ESTIMATOR_FOR = {

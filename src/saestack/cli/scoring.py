@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from saestack.cli.messages import count, say
 from saestack.cli.tasks import task_of
-from saestack.estimators.distance import Distance
 from saestack.estimators.evaluation import Evaluation
+from saestack.network.distance import Distance
 
 _NAMES = {"r2": "R²", "roc_auc": "ROC AUC", "rmse": "RMSE"}
 # Beyond these a linear model gains little, and would take more time and memory than the network.

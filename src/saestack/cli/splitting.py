@@ -13,8 +13,8 @@ from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.data import clocks
 from saestack.data.columns import list_names
-from saestack.estimators.copies import find_originals
-from saestack.estimators.holdout import held_out_mask
+from saestack.training.copies import find_originals
+from saestack.training.holdout import held_out_mask
 
 Mask = NDArray[np.bool_]
 

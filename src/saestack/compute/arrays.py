@@ -5,9 +5,12 @@ import sys
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 """A NumPy array, or a torch tensor on any device."""
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
 
 _NUMPY_TYPES = (np.ndarray, np.generic, float)
 

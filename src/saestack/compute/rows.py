@@ -13,7 +13,7 @@ from saestack.compute.cluster import DaskMatrix
 from saestack.compute.runner import Runner, Sums, running
 
 Result = TypeVar("Result")
-Stage = Callable[[Array], Array]
+Step = Callable[[Array], Array]
 
 _MOST_REUSES = 4  # epochs over one pool of rows, before another is read
 _MOST_SHUFFLED_ROWS = 2**22
@@ -46,8 +46,8 @@ class Rows:
     x: Any
     y: Array | None = None
     weight: Array | None = None
-    prepare: Stage | None = None
-    frozen: tuple[Stage, ...] = ()
+    prepare: Step | None = None
+    frozen: tuple[Step, ...] = ()
     index: Positions | None = None
     room: int = 2**31
     """The bytes that a copy of the rows may take."""
@@ -122,7 +122,7 @@ class Rows:
             )
         return replace(rows, y=y, weight=weight).cached()
 
-    def through(self, stage: Stage) -> "Rows":
+    def through(self, stage: Step) -> "Rows":
         """The same rows, seen through one more frozen layer."""
         return replace(self, frozen=(*self.frozen, stage))
 
@@ -234,8 +234,8 @@ class Rows:
 def _sum_shard(
     function: Callable[[Block], Sums],
     width: int,
-    prepare: Stage | None,
-    frozen: tuple[Stage, ...],
+    prepare: Step | None,
+    frozen: tuple[Step, ...],
     shard: Array,
     fields: dict[str, Any],
 ) -> Sums:
@@ -243,7 +243,7 @@ def _sum_shard(
         return Rows(runner, shard, prepare=prepare, frozen=frozen, **fields).sum(function, width)
 
 
-def _encode_shard(prepare: Stage | None, frozen: tuple[Stage, ...], shard: Array) -> Array:
+def _encode_shard(prepare: Step | None, frozen: tuple[Step, ...], shard: Array) -> Array:
     with running(n_jobs=1) as runner, np.errstate(all="ignore"):
         return Rows(runner, shard, prepare=prepare, frozen=frozen)._held().x
 

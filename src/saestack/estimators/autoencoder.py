@@ -13,13 +13,13 @@ from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.data.scaling import Floats, Scaling
 from saestack.estimators import inputs
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.estimators.inference import Inference, unscale
 from saestack.network.layers import Dense, forward
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Autoencoder(Network):
+class Autoencoder(Estimator):
     """A network whose encoders are followed by as many decoders."""
 
     def inverse_transform(self, X: Any, layer: int = -1) -> Floats:

@@ -19,12 +19,13 @@ from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.data.sources import Matrix
 from saestack.data.stored import ParquetShards
 from saestack.estimators import inputs
-from saestack.estimators.checkpoint import Checkpoint
 from saestack.estimators.diagnostics import Diagnostics
 from saestack.estimators.inference import Finish, Inference
-from saestack.estimators.settings import RULES, Rule, as_list, check_settings, chosen
-from saestack.estimators.trainer import Stage, Trainer
 from saestack.network.layers import Dense
+from saestack.network.network import Network
+from saestack.training.checkpoint import Checkpoint
+from saestack.training.settings import RULES, Rule, as_list, check_settings, chosen
+from saestack.training.trainer import Stage, Trainer
 
 if TYPE_CHECKING:
     from saestack.data.columns import ColumnEncoder
@@ -35,7 +36,7 @@ _LEAST_BATCH = 64
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Scaling, then encoders, then decoders or a head. `SparseAutoencoder` explains each field."""
 
     scaling: str | Scaling | None = "auto"
@@ -61,6 +62,11 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any, layer: int = -1) -> Floats:
         """Return the hidden layer's codes, of shape (n_rows, n_units)."""
         return self._apply(X, self._layers[: self._depth(layer)])
+
+    @property
+    def network_(self) -> Network:
+        """The fitted layers."""
+        return Network(tuple(self._layers), len(self.hidden_layer_sizes_))
 
     @property
     def history_(self) -> dict[str, NDArray[np.float64]]:
@@ -121,7 +127,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             )
         return layer % count + 1
 
-    def _share_input_with(self, other: "Network") -> None:
+    def _share_input_with(self, other: "Estimator") -> None:
         """Make `other` read and scale its input as this estimator does."""
         other.__dict__.pop("feature_names_in_", None)
         for name in ("columns_", "scaling_", "n_features_in_", "feature_names_in_"):
@@ -129,7 +135,7 @@ class Network(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 setattr(other, name, getattr(self, name))
 
     def _adopt(
-        self, layers: Sequence[Dense], n_hidden: int, source: "Network | None" = None
+        self, layers: Sequence[Dense], n_hidden: int, source: "Estimator | None" = None
     ) -> None:
         """Become a fitted model with these layers, which takes its input as `source` does."""
         if not all(np.isfinite(part).all() for layer in layers for part in layer[:2]):

@@ -14,9 +14,9 @@ from saestack.estimators import labels
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import StackedAutoencoder
 from saestack.estimators.supervised import Supervised
-from saestack.estimators.targets import Targets
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, log_softmax
+from saestack.training.targets import Targets
 
 
 @dataclass(eq=False, repr=False)

@@ -13,14 +13,15 @@ from saestack.compute.chunked import FEW_ROWS
 from saestack.compute.rows import Block, Rows
 from saestack.data.scaling import Floats
 from saestack.data.sources import Matrix
-from saestack.estimators import defaults, inputs, logs
-from saestack.estimators.copies import find_originals
-from saestack.estimators.distance import Distance
-from saestack.estimators.holdout import held_out_mask
-from saestack.estimators.settings import chosen
+from saestack.estimators import inputs
 from saestack.estimators.stacked import Unrolled
-from saestack.estimators.trainer import Trainer
+from saestack.network.distance import Distance
 from saestack.network.layers import Dense, forward
+from saestack.training import defaults, logs
+from saestack.training.copies import find_originals
+from saestack.training.holdout import held_out_mask
+from saestack.training.settings import chosen
+from saestack.training.trainer import Trainer
 
 Mask = NDArray[np.bool_]
 

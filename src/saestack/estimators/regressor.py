@@ -15,8 +15,8 @@ from saestack.data.scaling import Floats
 from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.estimators.inference import unscale
 from saestack.estimators.supervised import Supervised
-from saestack.estimators.targets import Targets
 from saestack.network.losses import SquaredError
+from saestack.training.targets import Targets
 
 
 @dataclass(eq=False, repr=False)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from saestack import __version__
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.estimators.wholeness import check_whole
 from saestack.network.layers import Dense
 from saestack.storage.treefile import TreeFile
@@ -28,9 +28,9 @@ _CLASSES = {
     "Scaling": "data.scaling.Scaling",
     "Dense": "network.layers.Dense",
     "Diagnostics": "estimators.diagnostics.Diagnostics",
-    "Distance": "estimators.distance.Distance",
+    "Distance": "network.distance.Distance",
     "Evaluation": "estimators.evaluation.Evaluation",
-    "Stage": "estimators.trainer.Stage",
+    "Stage": "training.trainer.Stage",
 }
 _NAME_OF = {f"saestack.{place}": name for name, place in _CLASSES.items()}
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -39,13 +39,13 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _LEFT_BEHIND = ("checkpoint", "device", "_metadata_request", "_recent")
 
 
-def save(model: Network, path: str | os.PathLike[str]) -> None:
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to one safetensors file, whole or not at all.
 
     The file holds the parameters, weights, scaling, column encoding and training record. It holds
     no training rows, and leaves out ``device`` and ``checkpoint``.
     """
-    if not isinstance(model, Network):
+    if not isinstance(model, Estimator):
         raise TypeError(
             f"save takes a saestack estimator and then a path; got a {type(model).__name__}."
         )
@@ -62,7 +62,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is damaged, is no saestack model, or has a newer format.
     """
     model = _MODEL_FILE.read(path)
-    if not isinstance(model, Network):
+    if not isinstance(model, Estimator):
         raise ValueError(f"{path} is damaged: it holds no estimator.")
     return model
 
@@ -80,7 +80,7 @@ class _ModelParts:
         name = _NAME_OF.get(f"{type(value).__module__}.{type(value).__qualname__}")
         if name is None:
             return None
-        if isinstance(value, Network):
+        if isinstance(value, Estimator):
             return name, _estimator_state(value)
         if isinstance(value, Dense):
             return name, value._asdict()
@@ -103,7 +103,7 @@ class _ModelParts:
             raise ValueError(f"it holds a {name!r}, which is no part of a model")
         module, _, class_name = _CLASSES[name].rpartition(".")
         kind = getattr(import_module(f"saestack.{module}"), class_name)
-        if not issubclass(kind, Network):
+        if not issubclass(kind, Estimator):
             return kind(**state)
         model = kind()  # a parameter that the file lacks keeps its default
         vars(model).update({key: state[key] for key in state if key not in _LEFT_BEHIND})
@@ -114,7 +114,7 @@ class _ModelParts:
 _MODEL_FILE = TreeFile("model", 2, _ModelParts(), __version__)
 
 
-def _estimator_state(model: Network) -> dict[str, Any]:
+def _estimator_state(model: Estimator) -> dict[str, Any]:
     state = {
         name: value
         for name, value in vars(model).items()

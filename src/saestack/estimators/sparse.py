@@ -10,16 +10,13 @@ from numpy.typing import ArrayLike
 from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
-from saestack.estimators import defaults
 from saestack.estimators.autoencoder import Autoencoder, float_type, variance_explained
 from saestack.estimators.diagnostics import SAMPLE_ROWS, diagnose, has_collapsed, warn_of_collapse
-from saestack.estimators.settings import check_settings, chosen
-from saestack.estimators.trainer import Trainer
 from saestack.network import start
 from saestack.network.activations import ACTIVATIONS
+from saestack.network.cost import Cost
 from saestack.network.layers import Dense, Layout, pack
 from saestack.network.losses import SquaredError
-from saestack.network.model import Model
 from saestack.network.moments import Moments
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
@@ -27,6 +24,9 @@ from saestack.network.sparsity import Sparsity
 from saestack.solvers.gradient_check import gradient_error
 from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import on_host
+from saestack.training import defaults
+from saestack.training.settings import check_settings, chosen
+from saestack.training.trainer import Trainer
 
 _START_ROWS = 512
 _FEW_UNITS, _FEW_COLUMNS = 3, 128  # up to these, the start decides the result, and trials are cheap
@@ -340,9 +340,9 @@ class SparseAutoencoder(Autoencoder):
                 "for a first layer scaling='minmax'."
             )
 
-    def _model(self, layers: Sequence[Dense]) -> Model:
+    def _model(self, layers: Sequence[Dense]) -> Cost:
         sparsity = Sparsity(self.sparsity_target, self.sparsity_weight_)
-        return Model(Layout.of(layers), SquaredError(), (self.weight_decay_,) * 2, sparsity)
+        return Cost(Layout.of(layers), SquaredError(), (self.weight_decay_,) * 2, sparsity)
 
     def _suspects(self, name: str, moments: Moments) -> list[str]:
         """The settings that are far enough from the usual to explain a collapse."""

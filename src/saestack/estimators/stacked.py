@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats, Scaling
-from saestack.estimators import defaults
 from saestack.estimators.autoencoder import Autoencoder
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.estimators.diagnostics import SAMPLE_ROWS, diagnose
-from saestack.estimators.settings import PER_LAYER, as_list, chosen
 from saestack.estimators.sparse import SparseAutoencoder
-from saestack.estimators.trainer import Trainer
 from saestack.network.activations import ACTIVATIONS
+from saestack.network.cost import Cost
 from saestack.network.layers import Dense, Layout
 from saestack.network.losses import SquaredError
-from saestack.network.model import Model
 from saestack.network.objective import Objective
 from saestack.solvers.momentum import ROUGH, Pace
+from saestack.training import defaults
+from saestack.training.settings import PER_LAYER, as_list, chosen
+from saestack.training.trainer import Trainer
 
 _SHARED = ("solver", "dtype", "random_state", "n_jobs", "device", "verbose")
 
 
 @dataclass(eq=False, repr=False)
-class Stack(Network, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Stack(Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """The settings of pre-training. Each is one value, or a sequence with one for each layer."""
 
     hidden_layer_sizes: Sequence[int] | int | str = "auto"
@@ -55,7 +55,7 @@ class Stack(Network, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         if layer != -1:  # `set_output` names the deepest layer's units, so make this the deepest
             stack, depth = copy(self), self._depth(layer)
             stack.hidden_layer_sizes_ = self.hidden_layer_sizes_[:depth]
-        return Network.transform(stack, X)
+        return Estimator.transform(stack, X)
 
     def _activation(self, setting: str) -> str:
         return str(chosen(setting, "sigmoid"))
@@ -139,7 +139,7 @@ class Unrolled(Stack, Autoencoder):
             least = min(layer.weight_decay_ for layer in self.layers_)
             self.fine_tune_weight_decay_ = float(chosen(self.fine_tune_weight_decay, least))
             decays = (self.fine_tune_weight_decay_,) * len(layers)
-            objective = Objective(Model(Layout.of(layers), SquaredError(), decays), rows)
+            objective = Objective(Cost(Layout.of(layers), SquaredError(), decays), rows)
             max_iter = chosen(self.fine_tune_max_iter, 400)
             pace = Pace(patience=math.inf)  # a deep network's slow descent is worth following
             layers = trainer.minimise("fine-tuning", objective, layers, max_iter, pace=pace)

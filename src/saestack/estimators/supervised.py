@@ -13,17 +13,18 @@ from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.scaling_rules import Bounds, whiten_if_collinear
 from saestack.data.sources import Matrix, concatenate
-from saestack.estimators import defaults, inputs
-from saestack.estimators.fine_tuning import Recipe, codes_of
-from saestack.estimators.settings import as_list, chosen
+from saestack.estimators import inputs
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import Stack, StackedAutoencoder
-from saestack.estimators.targets import Labelled, Targets
-from saestack.estimators.trainer import Trainer
-from saestack.estimators.validation import Trial
 from saestack.network import start
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
+from saestack.training import defaults
+from saestack.training.fine_tuning import Recipe, codes_of
+from saestack.training.settings import as_list, chosen
+from saestack.training.targets import Labelled, Targets
+from saestack.training.trainer import Trainer
+from saestack.training.validation import Trial
 
 _SAMPLE_ROWS = 512
 _MOST_HELD_ROWS = 4000

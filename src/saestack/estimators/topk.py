@@ -15,15 +15,15 @@ from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.scaling_rules import Bounds
-from saestack.estimators import topk_defaults
 from saestack.estimators.autoencoder import Autoencoder, float_type, variance_explained
 from saestack.estimators.diagnostics import SAMPLE_ROWS, Diagnostics
-from saestack.estimators.settings import AUTO, COUNT, RULES, Rule, check_settings, chosen, number
-from saestack.network.model import weighted
+from saestack.network.cost import weighted
 from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_objective import Dictionary
 from saestack.solvers.problem import State
 from saestack.solvers.rowwise import rowwise
+from saestack.training import topk_defaults
+from saestack.training.settings import AUTO, COUNT, RULES, Rule, check_settings, chosen, number
 
 _USES_TO_JUDGE = 64  # a unit is called dead if it is silent while the mean one fires this often
 

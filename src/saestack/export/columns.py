@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.columns import list_names
 from saestack.data.window_encoder import WindowEncoder
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 
 
 class Input(NamedTuple):
@@ -19,7 +19,7 @@ class Input(NamedTuple):
 
 
 def exported_input(model: Any, encoded: bool) -> Input:
-    if not isinstance(model, Network):
+    if not isinstance(model, Estimator):
         raise TypeError(
             f"Only saestack's own estimators can be exported, and this is a {type(model).__name__}."
             " The other steps of a Pipeline would be lost."

@@ -9,13 +9,13 @@ from typing import IO
 
 from numpy.typing import DTypeLike
 
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.export.weights import write_mat, write_npz
 from saestack.storage.atomic import atomic_write
 
 
 def export(
-    model: Network,
+    model: Estimator,
     path: str | os.PathLike[str],
     *,
     encoded: bool = False,
@@ -43,7 +43,7 @@ def export(
 
 def _writer(
     path: str | os.PathLike[str], dtype: DTypeLike
-) -> Callable[[Network, IO[bytes], bool], None]:
+) -> Callable[[Estimator, IO[bytes], bool], None]:
     """onnx and torch are extras, so each is imported only for its own format."""
     match Path(path).suffix.lower():
         case ".onnx":

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from saestack import __version__
 from saestack.data.scaling import Scaling
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.export.program import Program, Term, program_of
 
 try:
@@ -43,7 +43,7 @@ _OPERATORS = {
 }
 
 
-def to_onnx(model: Network, *, dtype: DTypeLike = "float64", encoded: bool = False) -> ModelProto:
+def to_onnx(model: Estimator, *, dtype: DTypeLike = "float64", encoded: bool = False) -> ModelProto:
     """Return a fitted model as an ONNX graph, with one input, "X", of shape (n_rows, n_features).
 
     Every graph has the output "codes". An autoencoder adds "reconstruction"; a classifier,
@@ -90,7 +90,7 @@ def to_onnx(model: Network, *, dtype: DTypeLike = "float64", encoded: bool = Fal
     return proto
 
 
-def write_onnx(model: Network, stream: IO[bytes], encoded: bool, dtype: DTypeLike) -> None:
+def write_onnx(model: Estimator, stream: IO[bytes], encoded: bool, dtype: DTypeLike) -> None:
     stream.write(to_onnx(model, dtype=dtype, encoded=encoded).SerializeToString())
 
 

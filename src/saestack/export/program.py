@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saestack.data.scaling import Scaling
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.estimators.classifier import AutoencoderClassifier
-from saestack.estimators.distance import Distance
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.estimators.regressor import AutoencoderRegressor
 from saestack.export.columns import exported_input
+from saestack.network.distance import Distance
 
 
 class Term:
@@ -61,7 +61,7 @@ class Program:
         return self.let(name, term)
 
 
-def program_of(model: Network, encoded: bool) -> Program:
+def program_of(model: Estimator, encoded: bool) -> Program:
     names, fill_values = exported_input(model, encoded)
     program = Program(len(model.scaling_.offset), names)
     x = program.let("x", Term("floats", Term("name", "X")))

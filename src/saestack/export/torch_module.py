@@ -5,12 +5,12 @@ from typing import IO, Any
 import numpy as np
 
 from saestack.data.scaling import Scaling
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.estimators.classifier import AutoencoderClassifier
-from saestack.estimators.distance import Distance
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.estimators.regressor import AutoencoderRegressor
 from saestack.export.columns import exported_input
+from saestack.network.distance import Distance
 
 try:
     import torch
@@ -19,7 +19,7 @@ except ImportError as error:
     raise ImportError("Export to PyTorch needs torch: install the 'torch' extra.") from error
 
 
-def to_torch(model: Network, *, encoded: bool = False) -> "TorchNetwork":
+def to_torch(model: Estimator, *, encoded: bool = False) -> "TorchNetwork":
     """Return a copy of a fitted model as a ``torch.nn.Module``, on the CPU.
 
     It takes rows in the data's units, and gives logits, targets or the reconstruction.
@@ -28,7 +28,7 @@ def to_torch(model: Network, *, encoded: bool = False) -> "TorchNetwork":
     return TorchNetwork(model, exported_input(model, encoded).fill_values)
 
 
-def write_program(model: Network, stream: IO[bytes], encoded: bool) -> None:
+def write_program(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
     module = _AllOutputs(to_torch(model, encoded=encoded))
     rows = torch.zeros(2, len(model.scaling_.offset), dtype=torch.float64)
     shapes = ({0: torch.export.Dim("rows")},)
@@ -122,7 +122,7 @@ class TorchNetwork(nn.Module):
         The label of each logit.
     """
 
-    def __init__(self, model: Network, fill_values: Any) -> None:
+    def __init__(self, model: Estimator, fill_values: Any) -> None:
         super().__init__()
         self.scaling = TorchScaling(model.scaling_, fill_values)
         layers = [

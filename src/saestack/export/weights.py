@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.io import savemat
 
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.export.program import Program, Term, program_of
 
 _SUM, _PRODUCT, _ATOM = range(3)
@@ -58,7 +58,7 @@ _SPELLING = {
 _CHOOSE = "choose = @(c, a, b) c .* a + (max(~c .* b, 0) + min(~c .* b, 0));"
 
 
-def to_code(model: Network, language: str = "python", *, encoded: bool = False) -> str:
+def to_code(model: Estimator, language: str = "python", *, encoded: bool = False) -> str:
     """Return the lines that compute a model's outputs from its exported weights.
 
     They take the rows ``X``, one for each sample, and ``w``: what ``np.load`` gives for the .npz
@@ -76,12 +76,12 @@ def to_code(model: Network, language: str = "python", *, encoded: bool = False) 
     return _code(program_of(model, encoded), language)
 
 
-def write_npz(model: Network, stream: IO[bytes], encoded: bool) -> None:
+def write_npz(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
     arrays: dict[str, Any] = _contents(program_of(model, encoded), "python")
     np.savez(stream, **arrays)
 
 
-def write_mat(model: Network, stream: IO[bytes], encoded: bool) -> None:
+def write_mat(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
     arrays = _contents(program_of(model, encoded), "matlab")
     savemat(stream, {name: _for_matlab(name, array) for name, array in arrays.items()})
 

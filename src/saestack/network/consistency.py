@@ -16,9 +16,9 @@ from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.backprop import backpropagate, forward_trace
+from saestack.network.cost import BlockPass
 from saestack.network.curvature import Preconditioner
 from saestack.network.layers import forward
-from saestack.network.model import BlockPass
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective, Terms
 
@@ -44,7 +44,7 @@ def _balanced(target: Array, shares: Array) -> Array:
 
 def adversarial_pass(work: BlockPass, radius: float, shares: Array | None, block: Block) -> Sums:
     """The summed loss at each row's worst neighbour, against the prediction at the row."""
-    loss, layers = work.model.loss, work.model.layout.unpack(work.theta)
+    loss, layers = work.cost.loss, work.cost.layout.unpack(work.theta)
     first = layers[0]
     z, activate = block.x @ first.weight + first.bias, ACTIVATIONS[first.activation].apply
     target = loss.prediction(forward(layers[1:], activate(namespace(z).asarray(z, copy=True))))
@@ -85,8 +85,8 @@ class Consistent:
         sums = self._sums(theta, with_gradient=True)
         share = self.weight / self.rows.total_weight
         sums["gradient"] *= share
-        if not self.supervised.model.output_bias:
-            self.supervised.model.layout.unpack(sums["gradient"])[-1].bias[:] = 0
+        if not self.supervised.cost.output_bias:
+            self.supervised.cost.layout.unpack(sums["gradient"])[-1].bias[:] = 0
         gradient += sums["gradient"]
         return terms | {"consistency": share * sums["loss"]}, gradient
 
@@ -95,10 +95,10 @@ class Consistent:
         return self.supervised.terms(theta) | {"consistency": self.weight * divergence}
 
     def _sums(self, theta: Array, with_gradient: bool) -> Sums:
-        model = replace(self.supervised.model, noise=Noise())
-        work = BlockPass(model, theta, self.supervised.seed, with_gradient)
+        cost = replace(self.supervised.cost, noise=Noise())
+        work = BlockPass(cost, theta, self.supervised.seed, with_gradient)
         return self.rows.sum(
-            partial(adversarial_pass, work, self.radius, self.shares), max(model.layout.sizes)
+            partial(adversarial_pass, work, self.radius, self.shares), max(cost.layout.sizes)
         )
 
     def reduced(self) -> "Consistent":

@@ -13,8 +13,8 @@ from saestack.compute.rows import Block
 from saestack.compute.runner import Runner
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.backprop import forward_trace
+from saestack.network.cost import Cost
 from saestack.network.layers import Dense
-from saestack.network.model import Model
 from saestack.network.spectrum import Spectrum
 
 _REFRESH_ROWS = 1024
@@ -63,15 +63,13 @@ class _LayerInverse(NamedTuple):
 class Preconditioner:
     """Maps a gradient to an approximate Newton step. `refresh` must be called first."""
 
-    def __init__(
-        self, model: Model, sample: Block, runner: Runner, rng: np.random.Generator
-    ) -> None:
-        self._model, self._runner, self._rng = model, runner, rng
+    def __init__(self, cost: Cost, sample: Block, runner: Runner, rng: np.random.Generator) -> None:
+        self._cost, self._runner, self._rng = cost, runner, rng
         x, weight = sample.x, sample.weight
         if weight is None:
             weight = namespace(x).ones_like(x[:, 0])
         # The input never changes, so its covariance can afford the rows that show rare columns.
-        self._input = Spectrum.of(x, weight / weight.sum(), rng, centred=model.has_bias(0))
+        self._input = Spectrum.of(x, weight / weight.sum(), rng, centred=cost.has_bias(0))
         few: Array = slice(None)
         if len(x) > _REFRESH_ROWS:
             few = rng.choice(len(x), _REFRESH_ROWS, replace=False)
@@ -81,20 +79,20 @@ class Preconditioner:
 
     def refresh(self, theta: Array) -> None:
         """Estimate the curvature at θ."""
-        layers = self._model.layout.unpack(theta)
+        layers = self._cost.layout.unpack(theta)
         trace = forward_trace(layers, [self._x])
         kl = self._kl_term(layers[0].activation, trace[1])
         units = self._unit_curvatures(layers, trace, kl)
-        n_stepped = len(layers) - 1 if self._model.solve_output else len(layers)
+        n_stepped = len(layers) - 1 if self._cost.solve_output else len(layers)
         self._inverses = [None] * len(layers)
         for depth in reversed(range(n_stepped)):
             own_kl = kl if depth == 0 else None
             self._inverses[depth] = self._invert(depth, trace[depth], units[depth], own_kl)
 
     def _kl_term(self, activation: str, codes: Array) -> _KLTerm | None:
-        if self._model.sparsity is None:
+        if self._cost.sparsity is None:
             return None
-        penalty = self._model.sparsity(self._share @ codes, activation)
+        penalty = self._cost.sparsity(self._share @ codes, activation)
         slope = ACTIVATIONS[activation].slope(codes)
         mean_slope = self._share @ slope
         centre = self._x.T @ (slope * self._share[:, None])
@@ -110,12 +108,12 @@ class Preconditioner:
         Gauss-Newton multiplies G by mean(f′²) at an activation, and by W² at a layer's weights.
         mean|δ| bounds the f″ term that it drops, and keeps a step in z near 1.
         """
-        model, share = self._model, self._share
-        doubt = model.loss.curvature(trace[-1])
+        cost, share = self._cost, self._share
+        doubt = cost.loss.curvature(trace[-1])
         gauss_newton = share @ doubt
         # Without targets, the doubt stands in for the error.
-        error = doubt if self._target is None else model.loss(trace[-1], self._target, None)[1]
-        felt = _UNABSORBED if model.solve_output else 1.0
+        error = doubt if self._target is None else cost.loss(trace[-1], self._target, None)[1]
+        felt = _UNABSORBED if cost.solve_output else 1.0
         curvatures = []
         for depth, layer in reversed(list(enumerate(layers))):
             if depth == 0 and kl is not None:
@@ -134,11 +132,11 @@ class Preconditioner:
 
     def _invert(self, depth: int, x: Array, units: Array, kl: _KLTerm | None) -> _LayerInverse:
         """The inverse for the layer whose input is `x`, and whose G is `units`."""
-        has_bias, spectrum = self._model.has_bias(depth), self._input
+        has_bias, spectrum = self._cost.has_bias(depth), self._input
         if depth > 0:
             spectrum = Spectrum.of(x, self._share, self._rng, centred=has_bias)
         typical = units.mean()
-        decay = self._model.weight_decay[depth] + _DAMPING * spectrum.average * typical + _TINY
+        decay = self._cost.weight_decay[depth] + _DAMPING * spectrum.average * typical + _TINY
         along_vectors = 1 / (spectrum.values[:, None] * units + decay)
         elsewhere = None
         if spectrum.rest:
@@ -152,7 +150,7 @@ class Preconditioner:
 
     def __call__(self, gradient: Array) -> Array:
         step = namespace(gradient).zeros_like(gradient)
-        unpack = self._model.layout.unpack
+        unpack = self._cost.layout.unpack
         parts = zip(self._inverses, unpack(gradient), unpack(step), strict=True)
         jobs = [(inverse, part, out) for inverse, part, out in parts if inverse is not None]
         runner = self._runner if len(gradient) > _THREADED_SIZE else Runner()

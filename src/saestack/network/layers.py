@@ -2,10 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 from saestack.compute.arrays import Array, column_sums, like, namespace, to_numpy
 from saestack.network.activations import ACTIVATIONS
+
+
+class Layer(Protocol):
+    """What a fitted network asks of each of its layers, of whatever kind."""
+
+    @property
+    def n_inputs(self) -> int: ...
+
+    @property
+    def n_outputs(self) -> int: ...
+
+    @property
+    def n_weights(self) -> int:
+        """The multiplications that one row costs."""
+
+    def forward(self, x: Array) -> Array: ...
+
+    def like(self, model: Array) -> Self:
+        """This layer with the type of `model`, on its device."""
+
+    def to_numpy(self) -> Self:
+        """A copy on the host."""
 
 
 class Dense(NamedTuple):
@@ -14,6 +36,18 @@ class Dense(NamedTuple):
     weight: Array
     bias: Array
     activation: str
+
+    @property
+    def n_inputs(self) -> int:
+        return int(self.weight.shape[0])
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.weight.shape[1])
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_inputs * self.n_outputs
 
     def forward(self, x: Array) -> Array:
         z = x @ self.weight
@@ -42,7 +76,7 @@ class Dense(NamedTuple):
         return Dense(to_numpy(self.weight).copy(), to_numpy(self.bias).copy(), self.activation)
 
 
-def forward(layers: Sequence[Dense], x: Array) -> Array:
+def forward(layers: Sequence[Layer], x: Array) -> Array:
     for layer in layers:
         x = layer.forward(x)
     return x

@@ -5,8 +5,8 @@ import numpy as np
 from saestack.compute.arrays import Array, column_sums, like, to_numpy, widen
 from saestack.compute.rows import Block
 from saestack.compute.runner import Sums
+from saestack.network.cost import weighted
 from saestack.network.layers import Dense
-from saestack.network.model import weighted
 
 _LEAST_DECAY = 1e-7  # as a share of the codes' total variance: float32's error in their covariance
 

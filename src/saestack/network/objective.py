@@ -11,9 +11,9 @@ from saestack.compute.arrays import Array, column_sums, inner, like, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.network import least_squares
+from saestack.network.cost import BlockPass, Cost, weighted
 from saestack.network.curvature import Preconditioner
 from saestack.network.losses import SquaredError
-from saestack.network.model import BlockPass, Model, weighted
 from saestack.network.sparsity import Expansion, Sparsity
 
 Terms = dict[str, Array]
@@ -38,11 +38,11 @@ class _Encoded(NamedTuple):
 class Objective:
     """J(θ) = Σᵢ wᵢ loss(outputᵢ, targetᵢ) / Σw  +  Σₗ λₗ/2 ‖Wₗ‖²  +  β Σⱼ KL(ρ ‖ ρ̂ⱼ)
 
-    θ is (W₁, b₁, W₂, b₂, …), laid out by `model.layout`. ρ̂ is the first layer's weighted mean
+    θ is (W₁, b₁, W₂, b₂, …), laid out by `cost.layout`. ρ̂ is the first layer's weighted mean
     activity over all of `rows`, so J is not a sum over blocks.
     """
 
-    model: Model
+    cost: Cost
     rows: Rows
     seed: int = 0
     batch_share: float = 1.0
@@ -58,7 +58,7 @@ class Objective:
 
     @property
     def is_noisy(self) -> bool:
-        return bool(self.model.noise)
+        return bool(self.cost.noise)
 
     def __call__(self, theta: Array) -> tuple[Terms, Array]:
         """J's terms, left on the device, and its gradient."""
@@ -68,62 +68,62 @@ class Objective:
         return self._evaluate(theta, with_gradient=False)[0]
 
     def _evaluate(self, theta: Array, with_gradient: bool) -> tuple[Terms, Array]:
-        model = self.model
-        work = BlockPass(model, theta, self.seed, with_gradient)
-        if model.solve_output or (model.sparsity and with_gradient and self._can_keep_codes):
+        cost = self.cost
+        work = BlockPass(cost, theta, self.seed, with_gradient)
+        if cost.solve_output or (cost.sparsity and with_gradient and self._can_keep_codes):
             sums = self._in_two_passes(work)
-        elif model.sparsity:
-            sums = self._in_one_pass(work, model.sparsity)
+        elif cost.sparsity:
+            sums = self._in_one_pass(work, cost.sparsity)
         else:
-            sums = self.rows.sum(work, max(model.layout.sizes))
+            sums = self.rows.sum(work, max(cost.layout.sizes))
 
-        decayed = list(zip(model.weight_decay, model.layout.unpack(theta), strict=True))
+        decayed = list(zip(cost.weight_decay, cost.layout.unpack(theta), strict=True))
         terms = {
             "loss": sums["loss"] / self.rows.total_weight,
             "weight_decay": sum(
                 decay / 2 * inner(layer.weight, layer.weight) for decay, layer in decayed if decay
             ),
         }
-        if model.sparsity:
+        if cost.sparsity:
             terms["sparsity"] = sums["sparsity"]
         return terms, self._gradient(theta, sums["gradient"]) if with_gradient else None
 
     def _gradient(self, theta: Array, summed: Array) -> Array:
         """∂J/∂θ, written over the rows' `summed` gradients: their mean, plus λW."""
-        model = self.model
+        cost = self.cost
         summed *= 1 / self.rows.total_weight
-        layers, outs = model.layout.unpack(theta), model.layout.unpack(summed)
-        for decay, layer, out in zip(model.weight_decay, layers, outs, strict=True):
+        layers, outs = cost.layout.unpack(theta), cost.layout.unpack(summed)
+        for decay, layer, out in zip(cost.weight_decay, layers, outs, strict=True):
             if decay:
                 out.weight[:] += decay * layer.weight
         # What is solved for, or held, is not the solver's to move.
-        if model.solve_output:
+        if cost.solve_output:
             outs[-1].weight[:] = 0
-        if model.solve_output or not model.output_bias:
+        if cost.solve_output or not cost.output_bias:
             outs[-1].bias[:] = 0
         return summed
 
     @property
     def _can_keep_codes(self) -> bool:
-        width = sum(self.model.layout.sizes[:-1])
+        width = sum(self.cost.layout.sizes[:-1])
         is_small = self.n_rows * width <= _KEPT_ELEMENTS and self.rows.has_room(4 * width)
         return is_small and not self.is_remote
 
     def _in_two_passes(self, work: BlockPass) -> Sums:
         """Find ρ̂ and keep the codes; then back-propagate with the KL slope in the hidden error."""
-        model, runner = self.model, self.rows.runner
+        cost, runner = self.cost, self.rows.runner
 
         def encode(block: Block) -> _Encoded:
             trace = work.encode(block)
             return _Encoded(block, trace, widen(column_sums(trace[1], block.weight)))
 
-        kept = self.rows.map(encode, max(model.layout.sizes))
-        if model.solve_output:
+        kept = self.rows.map(encode, max(cost.layout.sizes))
+        if cost.solve_output:
             self._solve_output(work.theta, kept)
-        if model.sparsity is None:
+        if cost.sparsity is None:
             return runner.sum(lambda item: work.finish(item.block, item.trace), kept)
         mean_code = sum(item.code_sum for item in kept) / self.rows.total_weight
-        penalty = model.sparsity(mean_code, model.layout.activations[0])
+        penalty = cost.sparsity(mean_code, cost.layout.activations[0])
         code_error = self._code_error(penalty, mean_code, work.theta)
         sums = runner.sum(
             lambda item: work.finish(item.block, item.trace, partial(code_error, item.block)), kept
@@ -135,7 +135,7 @@ class Objective:
         sums = self.rows.runner.sum(
             lambda item: least_squares.moments(item.block, item.trace[-1], shift), kept
         )
-        output, decay = self.model.layout.unpack(theta)[-1], self.model.weight_decay[-1]
+        output, decay = self.cost.layout.unpack(theta)[-1], self.cost.weight_decay[-1]
         least_squares.solve_into(output, sums, shift, self.rows.total_weight, decay)
 
     def _code_error(
@@ -160,7 +160,7 @@ class Objective:
 
     def _in_one_pass(self, work: BlockPass, sparsity: Sparsity) -> Sums:
         """Where the codes can't be kept: sum ∂ρ̂/∂θ too, and scale it by the KL slope afterwards."""
-        layout = self.model.layout
+        layout = self.cost.layout
         sums = self.rows.sum(work.with_code_sums, max(layout.sizes))
         penalty = sparsity(sums["codes"] / self.rows.total_weight, layout.activations[0])
         if work.with_gradient:
@@ -175,20 +175,20 @@ class Objective:
         Each evaluation then writes that layer into θ, and gives it no gradient (variable
         projection). It takes about a third of the iterations.
         """
-        model, sizes = self.model, self.model.layout.sizes
+        cost, sizes = self.cost, self.cost.layout.sizes
         solvable = (
-            isinstance(model.loss, SquaredError)
-            and model.layout.activations[-1] == "linear"
-            and model.output_bias
+            isinstance(cost.loss, SquaredError)
+            and cost.layout.activations[-1] == "linear"
+            and cost.output_bias
             and len(sizes) > 2
             and sizes[-2] <= _SOLVED_WIDTH
             and self._can_keep_codes
         )
-        return replace(self, model=replace(model, solve_output=True)) if solvable else self
+        return replace(self, cost=replace(cost, solve_output=True)) if solvable else self
 
     def sample(self, size: int, rng: np.random.Generator) -> "Objective":
         """J on at most `size` rows, with one fixed draw of noise."""
-        unbounded = self.model.layout.activations[-1] == "linear" and self.rows.y is None
+        unbounded = self.cost.layout.activations[-1] == "linear" and self.rows.y is None
         rows = (self.rows.balanced_sample if unbounded else self.rows.sample)(size, rng)
         return replace(self, rows=rows, seed=int(rng.integers(2**62)))
 
@@ -200,8 +200,8 @@ class Objective:
 
     def preconditioner(self, rng: np.random.Generator, *, targets: bool = True) -> Preconditioner:
         """An estimate of the curvature, from a sample. `targets=False` is for unlabelled rows."""
-        size = int(np.clip(_CURVATURE_ELEMENTS // self.model.layout.sizes[0], *_CURVATURE_ROWS))
+        size = int(np.clip(_CURVATURE_ELEMENTS // self.cost.layout.sizes[0], *_CURVATURE_ROWS))
         sample = self.rows.sample(size, rng).block()
-        x = self.model.noise(sample.x, (self.seed,))
+        x = self.cost.noise(sample.x, (self.seed,))
         sample = sample._replace(x=x, y=sample.target if targets else None)
-        return Preconditioner(self.model, sample, self.rows.runner, rng)
+        return Preconditioner(self.cost, sample, self.rows.runner, rng)

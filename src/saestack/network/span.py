@@ -45,8 +45,8 @@ class RowSpan:
 
     def objective(self, objective: Objective, reduced: Sequence[Dense]) -> Objective:
         rows = objective.rows.through(lambda x: x @ self.basis).cached()
-        model = replace(objective.model, layout=Layout.of(reduced))
-        return replace(objective, model=model, rows=rows)
+        cost = replace(objective.cost, layout=Layout.of(reduced))
+        return replace(objective, cost=cost, rows=rows)
 
     def reduce(self, layers: Sequence[Dense]) -> list[Dense]:
         return self._turn(layers, self.basis)

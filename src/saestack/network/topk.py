@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from saestack.compute.arrays import Array, like
+from saestack.compute.arrays import Array, like, to_numpy
 from saestack.compute.codes import Codes, combine, largest
 
 
@@ -11,6 +11,21 @@ from saestack.compute.codes import Codes, combine, largest
 class _Layer:
     weight: Array
     bias: Array
+
+    @property
+    def n_inputs(self) -> int:
+        return int(self.weight.shape[0])
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.weight.shape[1])
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_inputs * self.n_outputs
+
+    def to_numpy(self) -> Self:
+        return replace(self, weight=to_numpy(self.weight).copy(), bias=to_numpy(self.bias).copy())
 
     def like(self, model: Array) -> Self:
         """This layer with the type of `model`, on its device."""

@@ -10,8 +10,8 @@ import numpy as np
 from saestack.compute.arrays import Array, column_sums, inner, like, namespace, to_numpy
 from saestack.compute.codes import ByUnit, Codes, project, row_products, totals
 from saestack.compute.rows import Block, Rows
+from saestack.network.cost import weighted
 from saestack.network.layers import Dense
-from saestack.network.model import weighted
 from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_start import Frame, first_atoms, first_gain, unit_rows
 

@@ -14,10 +14,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.scaling import Floats
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 
 Kind = Literal["auto", "tiles", "curves", "columns"]
-Model: TypeAlias = Network | Pipeline
+Model: TypeAlias = Estimator | Pipeline
 
 _FEWEST_BANDS = 20
 
@@ -87,10 +87,10 @@ class Features:
         return rows.reshape(len(rows), *self.image_shape)
 
 
-def estimator_of(model: Model) -> Network:
+def estimator_of(model: Model) -> Estimator:
     """The model itself, or a Pipeline's last step."""
     last = model[-1] if isinstance(model, Pipeline) else model
-    if not isinstance(last, Network):
+    if not isinstance(last, Estimator):
         raise TypeError(
             "Expected a fitted saestack estimator, or a Pipeline that ends in one; got "
             f"{type(last).__name__}."
@@ -113,7 +113,7 @@ def _feature_names(model: Model) -> list[str]:
     return [str(i) for i in range(len(network.scaling_.offset))]
 
 
-def _learnt_rows(model: Network) -> Floats:
+def _learnt_rows(model: Estimator) -> Floats:
     """Stand-ins for data: what the first layer's units decode to, or else what they look for."""
     first = (getattr(model, "layers_", None) or [model])[0]
     rows: Floats = (first.coefs_[-1] if hasattr(first, "reconstruct") else first.coefs_[0].T)[:500]

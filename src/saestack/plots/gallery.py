@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from saestack.data.scaling import Floats, Scaling
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.plots.drawing import (
     BLUE,
     GREY,
@@ -114,7 +114,7 @@ def save_filters(
         temporary.write_bytes(picture.getbuffer())
 
 
-def choose_units(model: Network, depth: int, units: Units) -> NDArray[np.intp]:
+def choose_units(model: Estimator, depth: int, units: Units) -> NDArray[np.intp]:
     """The units named, or that many whose weights in and out are largest."""
     n_units = model.hidden_layer_sizes_[depth - 1]
     chosen = np.asarray(units)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 
 
 class RowNames:
@@ -46,7 +46,7 @@ class RowNames:
         return np.asarray(names.tz_localize(None)) if is_real.all() else None
 
 
-def own_row_names(model: Network, frame: Any) -> Any:
+def own_row_names(model: Estimator, frame: Any) -> Any:
     """A table's first ID column, or else its index."""
     for name in model.columns_.id_columns if model.columns_ else []:
         if name in frame.columns:

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from saestack.data.scaling import Floats
 from saestack.data.sources import SparseMatrix
 from saestack.estimators import inputs
-from saestack.estimators.base import Network
+from saestack.estimators.base import Estimator
 from saestack.plots.features import Features, Kind, Model, earlier_steps, estimator_of
 from saestack.plots.row_names import RowNames, own_row_names
 
@@ -197,7 +197,7 @@ class Trial:
         return array
 
 
-def for_encoded_rows(model: Network) -> Any:
+def for_encoded_rows(model: Estimator) -> Any:
     """A copy that takes and gives plain arrays, so that a table is encoded only once."""
     plain: Any = copy(model)
     plain.columns_, plain.n_features_in_ = None, len(model.scaling_.offset)

@@ -6,7 +6,7 @@ from itertools import count
 
 from saestack.compute.arrays import Array, epsilon
 from saestack.solvers.direction import CurvatureMemory
-from saestack.solvers.line_search import Trial, wolfe_search
+from saestack.solvers.line_search import Probe, wolfe_search
 from saestack.solvers.problem import (
     Iterations,
     Preconditioner,
@@ -73,10 +73,10 @@ def _search(
     gradient: Array,
     memory: CurvatureMemory,
     preconditioner: Preconditioner | None,
-) -> Trial | None:
+) -> Probe | None:
     """A step along the L-BFGS direction, or None if that leads no lower."""
     direction = memory.direction(gradient, preconditioner or (lambda vector: vector))
-    start = Trial(0.0, state.value, float(gradient @ direction))
+    start = Probe(0.0, state.value, float(gradient @ direction))
     if not -math.inf < start.slope < 0:
         return None
     # With no memory there is no scale, but J ≥ 0: try the step that would halve it.
@@ -85,8 +85,8 @@ def _search(
     return wolfe_search(partial(_trial, problem, state.theta, direction), start, step, rounding)
 
 
-def _trial(problem: Problem, origin: Array, direction: Array, step: float) -> Trial:
+def _trial(problem: Problem, origin: Array, direction: Array, step: float) -> Probe:
     theta = origin + step * direction
     terms, gradient = problem(theta)
     terms = on_host(terms)
-    return Trial(step, sum(terms.values()), float(gradient @ direction), (theta, terms, gradient))
+    return Probe(step, sum(terms.values()), float(gradient @ direction), (theta, terms, gradient))

@@ -9,7 +9,7 @@ _FLATTENING = 0.9
 _MAX_TRIALS = 30
 
 
-class Trial(NamedTuple):
+class Probe(NamedTuple):
     """φ(step) and φ′(step) along a direction, and whatever the caller wants back with them."""
 
     step: float
@@ -23,8 +23,8 @@ class Trial(NamedTuple):
 
 
 def wolfe_search(
-    phi: Callable[[float], Trial], start: Trial, step: float, rounding: float
-) -> Trial | None:
+    phi: Callable[[float], Probe], start: Probe, step: float, rounding: float
+) -> Probe | None:
     """Find a step that lowers φ enough and flattens it enough.
 
     Values within `rounding` of each other can't be told apart, so between them the slope decides
@@ -53,7 +53,7 @@ def wolfe_search(
     return low if low.value < start.value - rounding else None
 
 
-def _between(low: Trial, high: Trial) -> float:
+def _between(low: Probe, high: Probe) -> float:
     """The minimum of the cubic through both trials (equation 3.59), kept away from either end."""
     span = high.step - low.step
     if not high.is_finite:

@@ -26,7 +26,7 @@ class Pace:
     steps_per_round: int = 10
     step: float = 0.3
     momentum: float = 0.85
-    reach: float = 0.003
+    step_bound: float = 0.003
     """The most that a step's squared length may be, in the curvature's norm, as a share of J."""
     tol: float = 0.015
     """J has levelled off when the second half of the rounds gained less than this share of it."""
@@ -70,7 +70,7 @@ def momentum(
             state.last_round = min(max(round(stretch * rounds), 1), most_rounds)
         preconditioner.refresh(state.theta)
         theta = xp.asarray(state.theta, copy=True)
-        longest = (pace.reach * min(state.values)) ** 0.5
+        longest = (pace.step_bound * min(state.values)) ** 0.5
         for step in range(pace.steps_per_round):
             gradient = next(batches)(theta)[1]
             move = preconditioner(gradient)

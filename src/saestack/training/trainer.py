@@ -14,8 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saestack.compute.runner import Runner
-from saestack.estimators.checkpoint import Checkpoint
-from saestack.estimators.progress import progress_bar
 from saestack.network.consistency import Consistent
 from saestack.network.layers import Dense, Layout, blend, pack
 from saestack.network.objective import Objective
@@ -25,6 +23,8 @@ from saestack.solvers.lbfgs import lbfgs
 from saestack.solvers.loop import run
 from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import Iterations, State, StopReason, on_host
+from saestack.training.checkpoint import Checkpoint
+from saestack.training.progress import progress_bar
 
 _PATIENCE = 10  # iterations without a lower held-out loss, after which early stopping ends a stage
 _BRIEF_ITERATIONS = 6

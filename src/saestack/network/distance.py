@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 
 _MOST_DIRECTIONS = 256
 _ROUNDING = 1e-8  # a variance well above that of float32's rounding, in scaled units

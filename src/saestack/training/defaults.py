@@ -142,11 +142,14 @@ def batch_pace(n_rows: int, is_noisy: bool) -> Pace:
     """A supervised J creeps down long after the model is good, so the rows set a run's length."""
     rounds = int(np.clip(math.sqrt(n_rows) / 4, 20, 1000))
     if is_noisy:
-        return Pace(int(np.clip(n_rows // 16, 256, 1024)), reach=0.001, setback=1, rounds=rounds)
-    return Pace(1024, reach=0.006, setback=1, rounds=rounds)
+        size = int(np.clip(n_rows // 16, 256, 1024))
+        return Pace(size, step_bound=0.001, setback=1, rounds=rounds)
+            int(np.clip(n_rows // 16, 256, 1024)), step_bound=0.001, setback=1, rounds=rounds
+        )
+    return Pace(1024, step_bound=0.006, setback=1, rounds=rounds)
 
 
 def consistent_pace(n_rows: int) -> Pace:
     """Short steps, and batches in which each class's share shows, so that no class is lost."""
     rounds = int(np.clip(math.sqrt(n_rows) / 2, 20, 1000))
-    return Pace(512, reach=0.0005, setback=1, rounds=rounds)
+    return Pace(512, step_bound=0.0005, setback=1, rounds=rounds)

@@ -14,7 +14,7 @@ from saestack.network.sparsity import Sparsity
 
 
 @dataclass(frozen=True)
-class Model:
+class Cost:
     """Layers, loss and penalties: all that tells an autoencoder from a softmax or a regression."""
 
     layout: Layout
@@ -41,7 +41,7 @@ def weighted(per_row: Array, block: Block) -> Array:
 class BlockPass:
     """The work on one block at one point θ. It holds no rows, and can be pickled."""
 
-    model: Model
+    cost: Cost
     theta: Array
     seed: int
     with_gradient: bool
@@ -51,17 +51,17 @@ class BlockPass:
 
     def encode(self, block: Block) -> list[Array]:
         """The corrupted input and every hidden layer's output."""
-        x = self.model.noise(block.x, (self.seed, block.start))
-        return forward_trace(self.model.layout.unpack(self.theta)[:-1], [x])
+        x = self.cost.noise(block.x, (self.seed, block.start))
+        return forward_trace(self.cost.layout.unpack(self.theta)[:-1], [x])
 
     def finish(
         self, block: Block, known: list[Array], code_error: Callable[[Array], Array] | None = None
     ) -> Sums:
         """The summed loss and its gradient."""
-        layout = self.model.layout
+        layout = self.cost.layout
         layers = layout.unpack(self.theta)
         trace = forward_trace(layers, known)
-        loss, error = self.model.loss(trace[-1], block.target, block.weight)
+        loss, error = self.cost.loss(trace[-1], block.target, block.weight)
         if not self.with_gradient:
             return {"loss": loss}
         gradient = namespace(error).empty_like(self.theta)
@@ -74,7 +74,7 @@ class BlockPass:
         sums = self.finish(block, known)
         sums["codes"] = widen(column_sums(known[1], block.weight))
         if self.with_gradient:
-            xp, unpack = namespace(self.theta), self.model.layout.unpack
+            xp, unpack = namespace(self.theta), self.cost.layout.unpack
             out = unpack(xp.empty_like(self.theta))[0]
             ones = weighted(xp.ones_like(known[1]), block)
             backpropagate(unpack(self.theta)[:1], known, ones, [out])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
 from saestack.data.scaling import Floats
-from saestack.estimators.distance import Distance
+from saestack.network.distance import Distance
 
 _FEWEST_ROWS, _MOST_COLUMNS = 50, 256
 _PIECES = 64

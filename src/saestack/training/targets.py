@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
-from saestack.estimators.copies import find_originals
-from saestack.estimators.holdout import held_out_masks
+from saestack.training.copies import find_originals
+from saestack.training.holdout import held_out_masks
 
 
 class Targets(NamedTuple):

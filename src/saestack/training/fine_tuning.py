@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import to_numpy
 from saestack.compute.rows import Rows
-from saestack.estimators import defaults
-from saestack.estimators.settings import chosen
-from saestack.estimators.trainer import Trainer
-from saestack.estimators.validation import Ladder, Trial
 from saestack.network.consistency import Consistent
+from saestack.network.cost import Cost
 from saestack.network.layers import Dense, Layout, forward
 from saestack.network.losses import CrossEntropy, Loss
-from saestack.network.model import Model
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.span import RowSpan
 from saestack.solvers.momentum import ROUGH
+from saestack.training import defaults
+from saestack.training.settings import chosen
+from saestack.training.trainer import Trainer
+from saestack.training.validation import Ladder, Trial
 
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
@@ -58,7 +58,7 @@ class Recipe:
         decays = (*[layer_decay] * (len(layers) - 1), head_decay)
         noise = Noise(self.dropout if noisy and len(layers) > 1 else 0.0)
         return Objective(
-            Model(Layout.of(layers), self.loss, decays, None, noise, self.head_intercept), rows
+            Cost(Layout.of(layers), self.loss, decays, None, noise, self.head_intercept), rows
         )
 
     def validate(
