@@ -144,8 +144,6 @@ def batch_pace(n_rows: int, is_noisy: bool) -> Pace:
     if is_noisy:
         size = int(np.clip(n_rows // 16, 256, 1024))
         return Pace(size, step_bound=0.001, setback=1, rounds=rounds)
-            int(np.clip(n_rows // 16, 256, 1024)), step_bound=0.001, setback=1, rounds=rounds
-        )
     return Pace(1024, step_bound=0.006, setback=1, rounds=rounds)
 
 
