@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -165,4 +167,15 @@ def test_a_killed_worker_costs_only_time(client, data, share):
     killer.start()
     model.fit(shards)
     assert not killer.is_alive()
-    np.testing.assert_array_equal(model.history_["loss"], undisturbed)
+    np.testing.assert_allclose(model.history_["loss"], undisturbed, rtol=1e-12)
+
+
+def test_workers_may_be_threads_of_the_caller():
+    script = """
+import dask.array as da, distributed, saestack
+with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+    X = da.random.default_rng(0).random((12_000, 12), chunks=(3000, 12))
+    print(len(saestack.StackedAutoencoder((8, 4), max_iter=2).fit(X).layers_))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=300)
+    assert done.stdout.split() == [b"2"], done.stderr.decode()

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Positions = NDArray[np.intp]
+from saestack.compute.rows import FEW_ROWS as FEW_ROWS
+from saestack.compute.rows import Positions as Positions
+from saestack.compute.rows import Rows
+
 Where = slice | Positions
 
-FEW_ROWS = 4096
-"""This many rows may always be held in memory."""
+_MOST_REUSES = 4  # epochs over one pool of rows, before another is read
 _FEWEST_CHUNKS = 64
 _CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 
 
 def streaming_room(matrix: Any) -> int:
     """The bytes that one array may take, in a job on a matrix that is not in memory."""
-    most = 2**26 if getattr(matrix, "is_remote", False) else 2**25  # a cluster's rows come slowly
+    most = getattr(matrix, "most_room", 2**25)
     return int(np.clip(matrix.shape[0] * matrix.shape[1], 2**24, most))  # a quarter, in float32
 
 
@@ -54,6 +56,10 @@ class Chunked:
         self.starts = np.cumsum([0, *sizes])
         self.shape = (int(self.starts[-1]), n_columns)
         self._last = threading.local()
+
+    @property
+    def rows_type(self) -> type[Rows]:
+        return StreamedRows
 
     def __getitem__(self, where: Where) -> NDArray[Any]:
         if isinstance(where, slice):
@@ -137,6 +143,32 @@ class Chunked:
         picks = np.sort(rng.choice(ends[-1], min(size, ends[-1]), replace=False))
         picks += (cuts[chosen + 1] - ends)[np.searchsorted(ends, picks, side="right")]
         return picks, float(ends[-1] / len(picks))
+
+
+class StreamedRows(Rows):
+    """Rows of a `Chunked`. One alone is slow to reach, so samples and batches come from pools."""
+
+    x: Chunked
+
+    def sample(self, size: int, rng: np.random.Generator) -> Rows:
+        at_hand = self.x.at_hand[0]  # rows that were read already spare a pass over the chunks
+        if self.index is not None:
+            at_hand = np.flatnonzero(np.isin(self.index, at_hand, kind="table"))
+        if len(at_hand) < min(size, FEW_ROWS // 2):
+            return super().sample(size, rng)
+        return self._pick(at_hand, min(size, len(at_hand)), rng).cached()
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
+        pool_size = max(self.room // (4 * max(self.x.shape[1], self.n_columns)), FEW_ROWS)
+        while True:
+            positions, cost = self.x.draw(self.index, pool_size, rng)
+            pool = self.take(positions).held()
+            if pool.n_rows == self.n_rows:  # it holds them all, and serves for ever
+                yield from pool.batches(size, rng)
+            for _ in range(min(round(cost), _MOST_REUSES)):
+                # Copies, so that the last batch doesn't keep its pool beside the next.
+                yield from (batch.held() for batch in pool._epoch(size, rng))
+            del pool
 
 
 def _kept(chunk: Callable[[], Any], is_kept: NDArray[np.bool_]) -> Any:

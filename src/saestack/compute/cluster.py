@@ -6,6 +6,7 @@ import platform
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -13,10 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from saestack.compute.chunked import Chunked, SparseMatrix, Where
-from saestack.compute.runner import Sums
+from saestack.compute.arrays import Array
+from saestack.compute.chunked import Chunked, SparseMatrix, StreamedRows, Where
+from saestack.compute.rows import FEW_ROWS, Block, Rows, Step
+from saestack.compute.runner import Sums, running
 
 _FAN_IN = 8
+_FETCHED_ROWS = 2**17  # to get near a minimum without round trips
 _MOST_LOAD = 1.25  # times a worker's fair share of the rows
 _SHARD_CELLS = 2**25
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -83,6 +87,8 @@ def _total(*parts: Sums) -> Sums:
 class DaskMatrix(Chunked):
     """With an active client the shards stay on its workers; without, they are streamed."""
 
+    most_room = 2**26  # its rows come slowly, so more are kept
+
     def __init__(self, array: Any) -> None:
         if np.isnan(array.shape).any():
             array = array.compute_chunk_sizes()
@@ -100,6 +106,10 @@ class DaskMatrix(Chunked):
         except (KeyError, ValueError):
             return False
         return True
+
+    @property
+    def rows_type(self) -> type[Rows]:
+        return ClusterRows if self.is_remote else StreamedRows
 
     @cached_property
     def _shards(self) -> list[Any]:
@@ -151,3 +161,85 @@ class DaskMatrix(Chunked):
             drop_axis=[] if shape else [1],
             meta=np.empty((0, *shape), dtype),
         )
+
+
+class ClusterRows(StreamedRows):
+    """Rows whose shards stay on a cluster's workers. Sums are made there; samples are fetched."""
+
+    x: DaskMatrix
+
+    def __init__(self, *fields: Any, **named: Any) -> None:
+        super().__init__(*fields, **named)
+        if self.runner.device is not None:
+            raise ValueError("A Dask cluster trains on its workers' CPUs. Use device=None.")
+
+    @cached_property
+    def first(self) -> Array:
+        # Python 3.11 has one lock for each cached property. This one waits for workers, whose
+        # threads may share the process and ask for their own `Rows.first`.
+        return self.block(slice(0, 1)).x
+
+    @property
+    def is_remote(self) -> bool:
+        return True
+
+    def has_room(self, row_bytes: int) -> bool:
+        return False  # a pass never brings the rows to the caller
+
+    def sum(self, function: Callable[[Block], Sums], width: int) -> Sums:
+        work = partial(_sum_shard, function, width, self.prepare, self.frozen)
+        return self.x.sum(work, self._shard_fields)
+
+    def cached(self) -> Rows:
+        if self.index is not None and self.n_rows <= FEW_ROWS:
+            return self.held()
+        are_most_rows = 2 * self.n_rows > self.x.shape[0]
+        if self.frozen and self.n_columns <= self.x.shape[1] and are_most_rows:
+            # The workers keep the codes, and spill them to disk if they must.
+            encode = partial(_encode_shard, self.prepare, self.frozen)
+            codes = DaskMatrix(self.x.map(encode, [self.n_columns], self.first.dtype))
+            return replace(self, x=codes, prepare=None, frozen=())
+        return self
+
+    def held(self) -> Rows:
+        where = slice(None) if self.index is None else self.index
+        y, weight = (None if v is None else v[where] for v in (self.y, self.weight))
+        # In one round trip, not one for each block.
+        return replace(self, x=self.x[where], y=y, weight=weight, index=None).held()
+
+    def nearby(self, rng: np.random.Generator) -> Rows:
+        return self.sample(_FETCHED_ROWS, rng)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Rows:
+        return super().sample(size, rng).held()
+
+    @cached_property
+    def _shard_fields(self) -> dict[int, Any]:
+        """For each shard that has any of these rows, its part of the other fields."""
+        fields, start = {}, 0
+        picked = {} if self.index is None else self.x.by_chunk(self.index)
+        for number in picked or np.flatnonzero(self.x.sizes).tolist():
+            span = slice(*self.x.starts[number : number + 2])
+            y, weight = (None if v is None else v[span] for v in (self.y, self.weight))
+            n_rows = len(picked[number]) if picked else self.x.sizes[number]
+            index = None if n_rows == self.x.sizes[number] else picked[number]
+            fields[number] = {"y": y, "weight": weight, "index": index, "start": start}
+            start += n_rows
+        return dict(zip(fields, self.x.send(list(fields.values())), strict=True))
+
+
+def _sum_shard(
+    function: Callable[[Block], Sums],
+    width: int,
+    prepare: Step | None,
+    frozen: tuple[Step, ...],
+    shard: Array,
+    fields: dict[str, Any],
+) -> Sums:
+    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
+        return Rows(runner, shard, prepare=prepare, frozen=frozen, **fields).sum(function, width)
+
+
+def _encode_shard(prepare: Step | None, frozen: tuple[Step, ...], shard: Array) -> Array:
+    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
+        return Rows(runner, shard, prepare=prepare, frozen=frozen).held().x

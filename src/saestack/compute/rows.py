@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saestack.compute.arrays import Array, empty, like, namespace, to_numpy
-from saestack.compute.chunked import FEW_ROWS, Chunked, Positions
-from saestack.compute.cluster import DaskMatrix
-from saestack.compute.runner import Runner, Sums, running
+from saestack.compute.runner import Runner, Sums
 
 Result = TypeVar("Result")
 Step = Callable[[Array], Array]
+Positions = NDArray[np.intp]
 
-_MOST_REUSES = 4  # epochs over one pool of rows, before another is read
+FEW_ROWS = 4096
+"""This many rows may always be held in memory."""
 _MOST_SHUFFLED_ROWS = 2**22
 _OUTSTANDING = 5  # the `_excess` from which a plain sample can't be trusted to show the loss
 
@@ -34,12 +35,22 @@ class Block(NamedTuple):
         return self.x if self.y is None else self.y
 
 
+class _ByMatrix(type):
+    """Lets the matrix choose the class of its rows, also in `dataclasses.replace`."""
+
+    def __call__(cls, runner: Runner, x: object, *fields: object, **named: object) -> Any:
+        return type.__call__(getattr(x, "rows_type", Rows), runner, x, *fields, **named)
+
+
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(metaclass=_ByMatrix):
     """Rows of `x`, seen through `prepare` (on the host) and then `frozen` (on the device).
 
     Nothing is computed until a block is asked for, so a subset, a batch, or the codes of frozen
     layers cost no memory. `index` picks rows of `x`, `y` and `weight`; None is all of them.
+
+    This class is for a matrix that reaches any row quickly. One in files or on a cluster names
+    a subclass as its `rows_type`, which `Rows(runner, x)` then makes.
     """
 
     runner: Runner
@@ -69,7 +80,7 @@ class Rows:
 
     @property
     def is_remote(self) -> bool:
-        return isinstance(self.x, DaskMatrix) and self.x.is_remote
+        return False
 
     @cached_property
     def total_weight(self) -> Any:
@@ -78,7 +89,7 @@ class Rows:
         return float((self.weight if self.index is None else self.weight[self.index]).sum())
 
     def has_room(self, row_bytes: int) -> bool:
-        """Whether this much may be held in memory for every row."""
+        """Whether this much may be kept beside the caller for every row, through a pass."""
         return self.n_rows <= FEW_ROWS or self.n_rows * row_bytes <= self.room
 
     def block(self, span: slice = slice(None)) -> Block:
@@ -93,9 +104,6 @@ class Rows:
 
     def sum(self, function: Callable[[Block], Sums], width: int) -> Sums:
         """Add up `function` over all blocks. `width` is that of its widest array."""
-        if self.is_remote:
-            work = partial(_sum_shard, function, width, self.prepare, self.frozen)
-            return self.x.sum(work, self._shard_fields)  # type: ignore[no-any-return]
         return self.runner.sum(lambda span: function(self.block(span)), self._spans(width))
 
     def map(self, function: Callable[[Block], Result], width: int) -> list[Result]:
@@ -128,30 +136,28 @@ class Rows:
 
     def cached(self) -> "Rows":
         """The same rows, computed once and held on the device if there is room."""
-        is_small_sample = self.index is not None and self.n_rows <= FEW_ROWS
-        if not self.is_remote or is_small_sample:
-            return self._held() if self.has_room(self.first.nbytes) else self
-        are_most_rows = 2 * self.n_rows > self.x.shape[0]
-        if self.frozen and self.n_columns <= self.x.shape[1] and are_most_rows:
-            # The workers keep the codes, and spill them to disk if they must.
-            encode = partial(_encode_shard, self.prepare, self.frozen)
-            codes = DaskMatrix(self.x.map(encode, [self.n_columns], self.first.dtype))
-            return replace(self, x=codes, prepare=None, frozen=())
+        return self.held() if self.has_room(self.first.nbytes) else self
+
+    def held(self) -> "Rows":
+        """The same rows, computed and held on the device, whatever room that takes."""
+        where = slice(None) if self.index is None else self.index
+        y, weight = (
+            None if v is None else self.runner.put(v[where]) for v in (self.y, self.weight)
+        )
+        if self.prepare is None and not self.frozen:
+            x = self.runner.put(self.x[where])
+        else:
+            x = empty((self.n_rows, self.n_columns), self.first)
+            replace(self, y=None, weight=None).fill(x, lambda block: block.x, self.n_columns)
+        return Rows(self.runner, x, y, weight, room=self.room)
+
+    def nearby(self, rng: np.random.Generator) -> "Rows":
+        """These rows, or a fetched sample of them if each pass is a round trip."""
         return self
 
     def sample(self, size: int, rng: np.random.Generator) -> "Rows":
         """At most `size` different rows, chosen at random, and held in memory if there is room."""
-        among: Any = self.n_rows
-        if isinstance(self.x, Chunked):  # rows that were read already spare a pass over the chunks
-            at_hand = self.x.at_hand[0]
-            if self.index is not None:
-                at_hand = np.flatnonzero(np.isin(self.index, at_hand, kind="table"))
-            if len(at_hand) >= min(size, FEW_ROWS // 2):
-                among, size = at_hand, min(size, len(at_hand))
-        rows = self
-        if size < self.n_rows:
-            rows = self.take(np.sort(rng.choice(among, size, replace=False)))
-        return rows._held() if self.is_remote else rows.cached()
+        return self._pick(self.n_rows, size, rng).cached()
 
     def balanced_sample(self, size: int, rng: np.random.Generator) -> "Rows":
         """A weighted sample that takes in the rare, large rows that can rule a squared error."""
@@ -167,18 +173,13 @@ class Rows:
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
         """Random batches of about `size` rows without end."""
-        while not isinstance(self.x, Chunked):
+        while True:
             yield from self._epoch(size, rng)
-        while True:  # single rows of chunks are slow to reach, so batches come from a changing pool
-            pool_size = max(self.room // (4 * max(self.x.shape[1], self.n_columns)), FEW_ROWS)
-            positions, cost = self.x.draw(self.index, pool_size, rng)
-            pool = self.take(positions)._held()
-            if pool.n_rows == self.n_rows:  # it holds them all, and serves for ever
-                yield from pool.batches(size, rng)
-            for _ in range(min(round(cost), _MOST_REUSES)):
-                # Copies, so that the last batch doesn't keep its pool beside the next.
-                yield from (batch._held() for batch in pool._epoch(size, rng))
-            del pool
+
+    def _pick(self, among: int | Positions, size: int, rng: np.random.Generator) -> "Rows":
+        if size >= self.n_rows:
+            return self
+        return self.take(np.sort(rng.choice(among, size, replace=False)))
 
     def _epoch(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
         count = max(1, round(self.n_rows / size))
@@ -189,63 +190,16 @@ class Rows:
     def _spans(self, width: int) -> list[slice]:
         return self.runner.split(self.n_rows, max(width, self.x.shape[1]))
 
-    def _held(self) -> "Rows":
-        """The same rows, computed and held on the device, whatever room that takes."""
-        where = slice(None) if self.index is None else self.index
-        y, weight = (
-            None if v is None else self.runner.put(v[where]) for v in (self.y, self.weight)
-        )
-        if self.prepare is None and not self.frozen:
-            x = self.runner.put(self.x[where])
-        else:
-            rows = replace(self, y=None, weight=None)
-            if self.is_remote:  # in one round trip, not one for each block
-                rows = replace(rows, x=self.x[where], index=None)
-            x = empty((self.n_rows, rows.n_columns), rows.first)
-            rows.fill(x, lambda block: block.x, rows.n_columns)
-        return Rows(self.runner, x, y, weight, room=self.room)
-
     @cached_property
     def _excess(self) -> Array | None:
         """Each row's squared length over an ordinary large one's, or None if none stands out."""
-        if self.prepare or self.frozen or self.is_remote or not self.has_room(32):
+        if self.prepare or self.frozen or not self.has_room(32):
             return None  # not in memory: a pass would cost too much
         einsum = namespace(self.first).einsum
         parts = self.map(lambda block: to_numpy(einsum("ij,ij->i", block.x, block.x)), 1)
         lengths = np.concatenate(parts).astype(np.float64)
         excess = np.maximum(1, lengths / (2 * lengths.mean() + 1e-300))
         return excess if excess.max() > _OUTSTANDING else None
-
-    @cached_property
-    def _shard_fields(self) -> dict[int, Any]:
-        """For each shard that has any of these rows, its part of the other fields."""
-        fields, start = {}, 0
-        picked = {} if self.index is None else self.x.by_chunk(self.index)
-        for number in picked or np.flatnonzero(self.x.sizes).tolist():
-            span = slice(*self.x.starts[number : number + 2])
-            y, weight = (None if v is None else v[span] for v in (self.y, self.weight))
-            n_rows = len(picked[number]) if picked else self.x.sizes[number]
-            index = None if n_rows == self.x.sizes[number] else picked[number]
-            fields[number] = {"y": y, "weight": weight, "index": index, "start": start}
-            start += n_rows
-        return dict(zip(fields, self.x.send(list(fields.values())), strict=True))
-
-
-def _sum_shard(
-    function: Callable[[Block], Sums],
-    width: int,
-    prepare: Step | None,
-    frozen: tuple[Step, ...],
-    shard: Array,
-    fields: dict[str, Any],
-) -> Sums:
-    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
-        return Rows(runner, shard, prepare=prepare, frozen=frozen, **fields).sum(function, width)
-
-
-def _encode_shard(prepare: Step | None, frozen: tuple[Step, ...], shard: Array) -> Array:
-    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
-        return Rows(runner, shard, prepare=prepare, frozen=frozen)._held().x
 
 
 def _spread(values: Array, positions: Positions, n_rows: int) -> Array:

@@ -74,7 +74,6 @@ class Consistent:
     shares: Array | None
     """For a classifier, the share of the rows that each class is to keep."""
     is_noisy = True
-    is_remote = False  # only its batches and samples are ever evaluated
 
     @property
     def n_rows(self) -> int:
@@ -103,6 +102,9 @@ class Consistent:
 
     def reduced(self) -> "Consistent":
         return self
+
+    def nearby(self, rng: np.random.Generator) -> "Consistent":
+        return self  # only its batches and samples are ever evaluated
 
     def sample(self, size: int, rng: np.random.Generator) -> "Consistent":
         labelled = self.supervised.sample(size, rng)

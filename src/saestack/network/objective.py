@@ -53,10 +53,6 @@ class Objective:
         return self.rows.n_rows
 
     @property
-    def is_remote(self) -> bool:
-        return self.rows.is_remote
-
-    @property
     def is_noisy(self) -> bool:
         return bool(self.cost.noise)
 
@@ -106,8 +102,7 @@ class Objective:
     @property
     def _can_keep_codes(self) -> bool:
         width = sum(self.cost.layout.sizes[:-1])
-        is_small = self.n_rows * width <= _KEPT_ELEMENTS and self.rows.has_room(4 * width)
-        return is_small and not self.is_remote
+        return self.n_rows * width <= _KEPT_ELEMENTS and self.rows.has_room(4 * width)
 
     def _in_two_passes(self, work: BlockPass) -> Sums:
         """Find ρ̂ and keep the codes; then back-propagate with the KL slope in the hidden error."""
@@ -185,6 +180,11 @@ class Objective:
             and self._can_keep_codes
         )
         return replace(self, cost=replace(cost, solve_output=True)) if solvable else self
+
+    def nearby(self, rng: np.random.Generator) -> "Objective":
+        """J on a fetched sample, if each pass over the rows is a round trip; else itself."""
+        rows = self.rows.nearby(rng)
+        return self if rows is self.rows else replace(self, rows=rows)
 
     def sample(self, size: int, rng: np.random.Generator) -> "Objective":
         """J on at most `size` rows, with one fixed draw of noise."""

@@ -32,7 +32,7 @@ class RowSpan:
         if (
             rows.n_rows > min(_MOST_ROWS, rows.n_columns / _COLUMNS_A_ROW)
             or objective.is_noisy
-            or objective.is_remote
+            or not rows.has_room(rows.first.nbytes)
             or (has_decoder and layers[-1].activation != "linear")
         ):
             return None

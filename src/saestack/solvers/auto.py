@@ -11,7 +11,6 @@ from saestack.solvers.momentum import Pace, momentum
 from saestack.solvers.problem import Iterations, Problem, State, on_host
 
 _SAMPLE_ROWS = 2048
-_FETCHED_ROWS = 64 * _SAMPLE_ROWS  # from a cluster, to get near without round trips
 _WARM_UP_TOL = 0.005
 _WARM_UP_FOR_BATCHES, _WARM_UP_FOR_PASSES = 8, 20  # iterations, at most
 
@@ -44,8 +43,8 @@ def auto(
         is_large = False  # with fewer unknowns, so few exact passes are needed that they win
 
     if not state.finishing:
-        if problem.is_remote and not problem.is_noisy:
-            yield from auto(problem.sample(_FETCHED_ROWS, rng), state, rng, max_iter, pace)
+        if not problem.is_noisy and (nearby := problem.nearby(rng)) is not problem:
+            yield from auto(nearby, state, rng, max_iter, pace)
         elif problem.is_noisy or is_large:
             yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_BATCHES, max_iter // 2))
             reason = yield from momentum(problem, state, rng, pace, max_iter)

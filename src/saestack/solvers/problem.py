@@ -40,10 +40,6 @@ class Problem(Protocol):
     def is_noisy(self) -> bool:
         """Whether J is a mean over random noise, which only batches can follow."""
 
-    @property
-    def is_remote(self) -> bool:
-        """Whether each evaluation is a round trip to other machines, so that they should be few."""
-
     def __call__(self, theta: Array) -> tuple[dict[str, Array], Array]:
         """The terms and the gradient."""
 
@@ -51,6 +47,9 @@ class Problem(Protocol):
 
     def reduced(self) -> Self:
         """The problem, free to overwrite parts of θ with their best values; else itself."""
+
+    def nearby(self, rng: np.random.Generator) -> Self:
+        """A stand-in, if each evaluation is a round trip to other machines; else itself."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Self: ...
 
