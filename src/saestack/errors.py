@@ -1,4 +1,6 @@
-"""Errors that carry, as data, the name of the parameter that mends them."""
+"""Errors and warnings that carry, as data, the name of the parameter that mends them."""
+
+from collections.abc import Sequence
 
 
 class ParameterError(ValueError):
@@ -16,3 +18,45 @@ class ParameterError(ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class DataWarning(UserWarning):
+    """The data may not be what its user takes it for. Each kind of doubt has its own subclass.
+
+    Attributes
+    ----------
+    parameter : str or None
+        The parameter that settles the doubt, if one does.
+    columns : tuple of str
+        The columns in doubt.
+    """
+
+    def __init__(
+        self, message: str, parameter: str | None = None, columns: Sequence[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.parameter, self.columns = parameter, tuple(columns)
+
+
+class RangeWarning(DataWarning):
+    """Values are far larger or smaller than in training, as they would be in other units."""
+
+
+class EmptyColumnWarning(DataWarning):
+    """A column that had values in training has none."""
+
+
+class UnseenLabelWarning(DataWarning):
+    """A column of categories, or of classes, has labels that the model never saw."""
+
+
+class ShortPastWarning(DataWarning):
+    """Rows lack the earlier rows that their windows need."""
+
+
+class TargetWarning(DataWarning):
+    """A target looks like a slip, or like a mark for "no value"."""
+
+
+class LeakWarning(DataWarning):
+    """The held-out score may be better than new rows would give."""

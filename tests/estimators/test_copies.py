@@ -28,13 +28,25 @@ def test_copies_stay_on_one_side(split):
         (MEASURED, None),
         (RNG.integers(2, size=(300, 7)), None),
         (np.eye(60)[RNG.integers(60, size=200)], None),
-        (np.vstack([MEASURED, np.zeros((100, 4))]), None),
         (np.tile(MEASURED, (2, 1)), RNG.normal(size=400)),
     ],
-    ids=["distinct", "few levels", "one-hot", "an idle state", "replicates"],
+    ids=["distinct", "few levels", "one-hot", "replicates"],
 )
 def test_rows_that_are_alike_by_nature_are_no_copies(X, y):
     assert find_originals(Rows(Runner(), X, y)) is None
+
+
+@pytest.mark.parametrize("times", [[2] + [1] * 199, [50] * 20 + [1] * 180, [60] * 200])
+def test_copies_are_found_however_few_or_many(times):
+    which = np.repeat(np.arange(200), times)
+    originals = find_originals(Rows(Runner(), MEASURED[which]))
+    np.testing.assert_array_equal(originals, np.searchsorted(which, which))
+
+
+def test_an_idle_state_is_always_trained_on():
+    originals = find_originals(Rows(Runner(), np.vstack([MEASURED, np.zeros((30, 4))])))
+    for seed in range(20):
+        assert not held_out_mask(230, 0.3, originals=originals, random_state=seed)[200:].any()
 
 
 def test_a_table_given_twice_is_not_learnt_by_heart():

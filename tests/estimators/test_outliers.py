@@ -120,7 +120,7 @@ def test_cardio_is_ranked_well_with_few_false_alarms(data_dir):
 def test_every_mode_of_an_ordered_log_is_trained_on():
     rng = np.random.default_rng(0)
     modes = 3 * rng.normal(size=(4, 8)).repeat(200, axis=0)
-    log, fresh = (modes + rng.normal(size=modes.shape) for _ in range(2))
+    log, fresh = (modes + drifting(800, [2] * 8, rng) for _ in range(2))
     detector = AutoencoderOutlierDetector(random_state=0).fit(log)
     assert detector.validation_split_ == "runs"
     assert (detector.predict(fresh) == -1).mean() < 0.1

@@ -5,34 +5,31 @@ from numpy.typing import NDArray
 
 from saestack.compute.rows import Block, Rows
 
-_FEWEST_COPIES = 0.02  # as a share of the rows: fewer mislead no one
-_MOST_TIMES, _USUAL_SHARE = 10, 0.01  # a row that comes more often than both is a usual state
-_MOST_ROWS = 300_000  # more are not learnt by heart
+_HASH_BYTES = 8
 _SAMPLE_ROWS = 1024
 
 
 def find_originals(rows: Rows) -> NDArray[np.intp] | None:
-    """For each row, the position of the first like it, target and all; None if few are copies."""
-    if rows.is_remote or rows.n_rows > _MOST_ROWS:
+    """For each row, the position of the first like it, target and all; None without copies."""
+    if not rows.has_room(_HASH_BYTES):
         return None
     hashes = np.concatenate(rows.map(_hashes, 1))
     _, firsts, kinds, times = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    positions = np.arange(len(hashes))
-    is_usual = times > max(_MOST_TIMES, _USUAL_SHARE * len(hashes))
-    originals = np.where(is_usual[kinds], positions, firsts[kinds])
-    if (originals != positions).mean() < _FEWEST_COPIES:
+    if len(times) in (1, len(hashes)):
         return None
     # Columns of a few levels repeat rows by chance, as new rows will too.
     alike = (times * (times - 1.0)).sum() / (len(hashes) * (len(hashes) - 1))
-    sample = rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x
-    return originals if _alike_by_chance(sample) < alike / 20 else None
+    sample = np.nan_to_num(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
+    return firsts[kinds] if _alike_by_chance(sample) < alike / 20 else None
 
 
-def _hashes(block: Block) -> NDArray[np.int64]:
+def _hashes(block: Block) -> NDArray[np.uint64]:
     rows = block.x if block.y is None else np.column_stack([block.x, block.y])
-    return np.array([hash(row.tobytes()) for row in np.ascontiguousarray(rows)], np.int64)
+    bits = np.array(rows, np.float64).view(np.uint64)
+    bits ^= bits >> 32  # round numbers differ only in their high bits, which a product would lose
+    return bits @ np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
 
 
 def _alike_by_chance(x: NDArray[np.generic]) -> float:

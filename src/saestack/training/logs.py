@@ -6,24 +6,69 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
+from saestack.compute.arrays import to_numpy
+from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
-from saestack.network.distance import Distance
 
-_FEWEST_ROWS, _MOST_COLUMNS = 50, 256
+HEAD_ROWS = 2048
+"""So many rows from the start show whether all are in the order of time."""
+_FEWEST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 50, 128, 2**22
+_FEWEST_RUNS = 30
 _PIECES = 64
 _SHORTEST_MODE = 4  # pieces
 _JUMP = 5  # times that column's usual step between pieces
 
 
-def is_log(rows: Floats, lag: int = 1) -> bool:
-    """Whether rows resemble those `lag` before them, in any direction in which they vary."""
+def split_of(rows: Rows, classes: NDArray[np.generic] | None = None) -> str:
+    """How to hold rows out so that they are new to a model: "runs" of a log, or else "random"."""
+    n_rows = min(rows.n_rows, HEAD_ROWS, max(_MOST_CELLS // rows.n_columns, _FEWEST_ROWS))
+    head = to_numpy(rows.block(slice(0, n_rows)).x)
+    classes = None if classes is None else classes[:n_rows]
+    return "runs" if is_log(head, classes=classes) else "random"
+
+
+def is_log(rows: Floats, lag: int = 1, *, classes: NDArray[np.generic] | None = None) -> bool:
+    """Whether rows resemble those `lag` before them, in any direction in which they vary.
+
+    Rows that are only sorted, by a column or by their `classes`, resemble their neighbours too,
+    but are no log: a row at random from those is as new as any other. Cells may be NaN.
+    """
     if len(rows) < _FEWEST_ROWS:
         return False
-    x = _standardised(rows[:, np.random.default_rng(0).permutation(rows.shape[1])[:_MOST_COLUMNS]])
-    distance = Distance.of(x)
-    spread, steps = distance.squared(x).mean(), distance.squared(x[lag:] - x[:-lag]).mean()
-    # Whitened, `spread` counts the directions, and the left side adds up their autocorrelations.
-    return bool(spread - steps / 2 > 0.02 * spread + 4 * np.sqrt(spread / len(x)))
+    n_columns = min(_MOST_COLUMNS, len(rows) // 4)
+    x = _standardised(rows[:, np.random.default_rng(0).permutation(rows.shape[1])[:n_columns]])
+    if classes is not None:
+        codes = np.unique(classes, return_inverse=True)[1]
+        x -= np.array([x[codes == code].mean(axis=0) for code in range(codes.max() + 1)])[codes]
+    variances, directions = np.linalg.eigh(x.T @ x / len(x))
+    varies = variances > 1e-7
+    x = x @ (directions[:, varies] / np.sqrt(variances[varies]))
+    # Whitened, this adds up the autocorrelations of all the directions.
+    likeness, n_directions = np.vdot(x[lag:], x[:-lag]) / len(x), x.shape[1]
+    return bool(likeness > 0.02 * n_directions + 4 * np.sqrt(n_directions / len(x))) and _wanders(x)
+
+
+def _wanders(x: Floats) -> bool:
+    """Whether the means of runs of whitened rows bend more than the rows' own noise explains.
+
+    Sorting leaves a smooth trend, which has no second differences, and a few steps, which are
+    clipped. Time leaves bends all along, for some length of run.
+    """
+    noise = np.pad(_bends(x), 1, mode="edge")
+    length = 1
+    while len(x) >= 2 * _FEWEST_RUNS:
+        pairs, length = len(x) // 2, 2 * length
+        x, noise = ((each[: 2 * pairs : 2] + each[1::2]) / 2 for each in (x, noise))
+        expected = np.convolve(noise, np.ones(3) / 3, "valid") + 0.01
+        ratios = np.minimum(length * _bends(x) / expected, 3)
+        if ratios.mean() > 1.1 + 3 * ratios.std() / np.sqrt(len(ratios)):
+            return True
+    return False
+
+
+def _bends(x: Floats) -> Floats:
+    """The squared second differences, scaled so that their mean is the variance of white noise."""
+    return np.asarray(np.square(np.diff(x, 2, axis=0)).sum(axis=1) / 6)
 
 
 def ends_of_parts(n_rows: int, fraction: float, n_parts: int = 5) -> NDArray[np.bool_]:
@@ -59,9 +104,10 @@ def _changes_of_mode(rows: Floats) -> list[int]:
 
 
 def _standardised(rows: Floats) -> Floats:
-    x = rows.astype(float)
-    x -= np.median(x, axis=0)
-    low, high = np.quantile(x, [0.02, 0.98], axis=0)
+    x = np.where(np.isfinite(rows), rows, np.nan).astype(float)
+    places = np.outer([0.02, 0.5, 0.98], np.isfinite(x).sum(axis=0)).astype(np.intp)
+    low, middle, high = np.nan_to_num(np.take_along_axis(np.sort(x, axis=0), places, axis=0))
+    x, low, high = np.nan_to_num(x - middle), low - middle, high - middle
     x = np.clip(x, 2 * low - high, 2 * high - low)  # or a few wild rows would hide all the rest
     x /= abs(x).max(axis=0) + 1e-300  # so that squares neither overflow nor vanish
     return np.asarray((x - x.mean(axis=0)) / (x.std(axis=0) + 1e-300))
