@@ -43,9 +43,11 @@ def is_log(rows: Floats, lag: int = 1, *, classes: NDArray[np.generic] | None = 
     variances, directions = np.linalg.eigh(x.T @ x / len(x))
     varies = variances > 1e-7
     x = x @ (directions[:, varies] / np.sqrt(variances[varies]))
-    # Whitened, this adds up the autocorrelations of all the directions.
-    likeness, n_directions = np.vdot(x[lag:], x[:-lag]) / len(x), x.shape[1]
-    return bool(likeness > 0.02 * n_directions + 4 * np.sqrt(n_directions / len(x))) and _wanders(x)
+    # Whitened, the trace adds up the autocorrelations of all the directions.
+    likeness, n_directions = x[lag:].T @ x[:-lag] / len(x), x.shape[1]
+    if np.trace(likeness) <= 0.02 * n_directions + 4 * np.sqrt(n_directions / len(x)):
+        return False
+    return _wanders(x @ (likeness + likeness.T) / 2)  # in those directions, above all
 
 
 def _wanders(x: Floats) -> bool:
