@@ -16,6 +16,7 @@ def test_units_that_tie_are_not_all_kept(tmp_path, suffix):
     twins, path = np.tile(np.eye(3), 2), tmp_path / f"m{suffix}"
     model = TopKAutoencoder.from_weights((twins, twins.T), (np.zeros(6), np.zeros(3)), 1)
     if suffix == ".onnx":
+        pytest.importorskip("onnx")
         runtime = pytest.importorskip("onnxruntime")
         export(model, path)
         (found,) = runtime.InferenceSession(path).run(["reconstruction"], {"X": X})
@@ -46,6 +47,16 @@ def test_a_damaged_mat_file_is_named(tmp_path, load):
             load(path)
     with pytest.raises(FileNotFoundError):
         load(tmp_path / "absent.mat")
+
+
+@pytest.mark.parametrize("suffix", [".mat", ".onnx"])
+def test_a_model_too_large_for_the_format_is_refused_at_once(tmp_path, suffix):
+    pytest.importorskip("onnx" if suffix == ".onnx" else "scipy")
+    model = SparseAutoencoder(2, max_iter=2).fit(X)
+    model.coefs_[0] = np.broadcast_to(np.float32(0), (3, 2**28))  # takes no memory
+    with pytest.raises(ValueError, match=r"at most 2 GB.*\.npz"):
+        export(model, tmp_path / f"m{suffix}")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_dtype_is_only_for_onnx(tmp_path):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,7 @@ def test_the_module_gives_the_models_outputs(case):
     outputs = module.outputs(x)
     assert torch.equal(module.encode(x), outputs["codes"])
     assert torch.equal(module(x), list(outputs.values())[1])
+    assert torch.equal(module(x), module.decode(outputs["codes"]))
     case.check(as_arrays(outputs), case.expected.keys() - {"label"})
     if module.classes:
         assert [module.classes[i] for i in module(x).argmax(1)] == case.expected["label"].tolist()
@@ -29,6 +32,17 @@ def test_every_weight_gets_a_finite_gradient_and_the_scaling_none(case):
     parameters = list(module.parameters())
     assert len(parameters) == 2 * len(case.model.coefs_)
     assert all(each.grad.isfinite().all() and each.grad.any() for each in parameters)
+
+
+@pytest.mark.parametrize("case", ["stack"], indirect=True)
+def test_the_parts_are_plain_modules_that_can_be_replaced(case):
+    module, x = copy.deepcopy(saestack.export.to_torch(case.model)), torch.tensor(case.X)
+    assert [layer.out_features for layer in module.encoder[::2]] == [8, 5, 3]
+    module.head = torch.nn.Linear(3, 6)
+    module.float()(x.float()).sum().backward()
+    assert module.head.weight.grad.any()
+    assert module.encoder[0].weight.grad.any()
+    assert module(x.reshape(3, 100, 6)).shape == (3, 100, 6)
 
 
 @pytest.mark.parametrize("from_file", [False, True])

@@ -1,3 +1,4 @@
+from . import saelens as saelens
 from .files import export as export
 from .from_toolbox import from_matlab as from_matlab
 from .from_vectors import from_tutorial as from_tutorial

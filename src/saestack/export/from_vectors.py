@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,7 @@ from saestack.data.files.variables import list_variables
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import StackedAutoencoder
+from saestack.network.layers import Dense
 
 Vector = str | os.PathLike[str] | ArrayLike
 _DIGITS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 0)
@@ -86,15 +87,18 @@ def _fine_tuned(
     pixels: NDArray[np.intp],
     classes: Sequence[Any],
 ) -> AutoencoderClassifier:
-    shapes = [part.shape for layer in layers for part in (layer.coefs_[0], layer.intercepts_[0])]
+    pairs = [cast(tuple[Dense, ...], layer.network_.layers) for layer in layers]
+    shapes = [part.shape for encoder, _ in pairs for part in (encoder.weight, encoder.bias)]
     what = f"A fine-tuned stack of these layers and {len(classes)} classes"
     head, *parts = _split(theta, [(*shapes[-1], len(classes)), *shapes], what)
     parts[0] = parts[0][pixels]
     tuned = [
         SparseAutoencoder.from_weights(
-            (weight, layer.coefs_[1]), (bias, layer.intercepts_[1]), **layer.get_params()
+            (weight, decoder.weight), (bias, decoder.bias), **layer.get_params()
         )
-        for layer, weight, bias in zip(layers, parts[::2], parts[1::2], strict=True)
+        for layer, (_, decoder), weight, bias in zip(
+            layers, pairs, parts[::2], parts[1::2], strict=True
+        )
     ]
     stack = StackedAutoencoder.from_layers(tuned)
     return AutoencoderClassifier.from_stack(stack, head, classes=classes)

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 from saestack import __version__
 from saestack.data.scaling import Scaling
 from saestack.estimators.base import Estimator
-from saestack.export.program import Program, Term, program_of
+from saestack.export.models import program_of
+from saestack.export.program import Program, Term
 
 try:
-    from onnx import ModelProto, helper, numpy_helper
+    from onnx import ModelProto, checker, helper, numpy_helper
 except ImportError as error:
     raise ImportError("Export to ONNX needs the onnx package: install the 'onnx' extra.") from error
 
@@ -23,8 +24,11 @@ _OPERATORS = {
     "*": "Mul",
     "/": "Div",
     "@": "MatMul",
+    ">": "Greater",
     ">=": "GreaterOrEqual",
     "isnan": "IsNaN",
+    "maximum": "Max",
+    "minimum": "Min",
     "negative": "Neg",
 } | {
     name: name.title()
@@ -62,14 +66,20 @@ def to_onnx(model: Estimator, *, dtype: DTypeLike = "float64", encoded: bool = F
     program = program_of(model, encoded)
     if dtype not in ("float32", "float64", np.float32, np.float64):
         raise ValueError(f"dtype must be 'float32' or 'float64'; got {dtype!r}.")
-    outer, inner = np.dtype(dtype), model.coefs_[0].dtype
+    outer, inner = np.dtype(dtype), program.dtype
     if outer == np.float32:
         _refuse_lost_detail(model.scaling_, "column", program.feature_names)
         if hasattr(model, "target_scaling_"):
             _refuse_lost_detail(model.target_scaling_, "target")
         inner = outer
+    size = sum(array.size for array in program.arrays.values()) * inner.itemsize
+    if size > checker.MAXIMUM_PROTOBUF:
+        raise ValueError(
+            f"An ONNX file holds at most 2 GB, and this model needs {size / 1e9:.1f} GB. "
+            "Export it to .pt2 or .npz."
+        )
     graph = _Graph(program, outer, inner)
-    for name, term in program.steps:
+    for name, term in program.steps.items():
         graph.named[name] = graph.emit(term, outer)
     outputs = []
     for name, shape in program.outputs.items():
@@ -140,6 +150,8 @@ class _Graph:
         match operation:
             case "floats":
                 return x
+            case "affine":
+                return self.emit(value @ others[0] + others[1], dtype)
             case "as_weights" | "as_input":
                 to = self._inner if operation == "as_weights" else self._outer
                 return self._node("Cast", [x], to, to=helper.np_dtype_to_tensor_dtype(to))
@@ -157,6 +169,10 @@ class _Graph:
                 return self._node("ReduceSum", [x, self._whole([1])], dtype)
             case "only_column":
                 return self._node("Squeeze", [x, self._whole([1])], dtype)
+            case "columns":
+                return self._node("Gather", [x, self.emit(others[0], dtype)], dtype, axis=1)
+            case "join":
+                return self._node("Concat", [x, self.emit(others[0], dtype)], dtype, axis=1)
             case "argmax":
                 return self._node("ArgMax", [x], np.int64, axis=1, keepdims=0)
             case "take":
@@ -174,11 +190,11 @@ class _Graph:
         emitted = {
             position: self.emit(operand, dtype)
             for position, operand in enumerate(term.operands)
-            if not _is_constant(operand)
+            if isinstance(operand, Term) and not operand.is_constant
         }
         dtype = next((self.types[x] for x in emitted.values() if self.types[x].kind == "f"), dtype)
         inputs = [emitted.get(i) or self.emit(each, dtype) for i, each in enumerate(term.operands)]
-        result = np.bool_ if term.operation in (">=", "isnan") else dtype
+        result = np.bool_ if term.operation in (">", ">=", "isnan") else dtype
         return self._node(_OPERATORS[term.operation], inputs, result)
 
     def _node(self, operator: str, inputs: list[str], dtype: DTypeLike, **attributes: Any) -> str:
@@ -197,7 +213,3 @@ class _Graph:
             self.constants.append(numpy_helper.from_array(array, name))
             self.types[name] = array.dtype
         return name
-
-
-def _is_constant(term: Term | float) -> bool:
-    return not isinstance(term, Term) or term.operation in ("array", "transpose")

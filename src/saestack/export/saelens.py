@@ -7,7 +7,7 @@ a = topk(relu((x − b_dec) W_enc + b_enc)) and x̂ = a W_dec + b_dec.
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import safetensors
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.scaling import Floats, Scaling
 from saestack.estimators.topk import TopKAutoencoder
+from saestack.network.topk import Decoder, Encoder
 from saestack.storage.atomic import atomic_write
 
 _CONFIG, _WEIGHTS = "cfg.json", "sae_weights.safetensors"
@@ -87,7 +88,7 @@ def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
 
 
 def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
-    scaling, dtype = model.scaling_, model.coefs_[0].dtype
+    scaling, (first, last) = model.scaling_, cast(tuple[Encoder, Decoder], model.network_.layers)
     if model.columns_ is not None and not model.columns_.is_passthrough:
         raise ValueError(
             "This model encodes a table's columns, which SAELens's format can't hold. "
@@ -98,12 +99,12 @@ def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
             "This model's 'robust' scaling squashes heavy tails, which SAELens's format can't "
             "hold. Fit it with scaling='standard'."
         )
-    encoder, decoder = model.coefs_
+    encoder, decoder, dtype = first.weight, last.weight, first.weight.dtype
     if scaling.rotation is not None and scaling.unrotation is not None:
         encoder, decoder = scaling.rotation @ encoder, decoder @ scaling.unrotation
     encoder = encoder / scaling.scale[:, None]
-    centre = scaling.inverse_transform(model.intercepts_[1][None])[0].astype(dtype)
-    bias = model.intercepts_[0] + (centre - scaling.offset) @ encoder
+    centre = scaling.inverse_transform(last.bias[None])[0].astype(dtype)
+    bias = first.bias + (centre - scaling.offset) @ encoder
     parts = (encoder, decoder * scaling.scale, bias, centre)
     return {name: part.astype(dtype, order="C") for name, part in zip(_TENSORS, parts, strict=True)}
 

@@ -1,22 +1,40 @@
 """A model as a PyTorch module that can be trained further."""
 
+import operator
+from collections.abc import Callable, Container, Iterator
+from functools import cache, partial
+from itertools import pairwise
 from typing import IO, Any
 
-import numpy as np
-
-from saestack.data.scaling import Scaling
 from saestack.estimators.base import Estimator
-from saestack.estimators.classifier import AutoencoderClassifier
-from saestack.estimators.outliers import AutoencoderOutlierDetector
-from saestack.estimators.regressor import AutoencoderRegressor
-from saestack.export.columns import exported_input
-from saestack.network.distance import Distance
+from saestack.export.models import program_of
+from saestack.export.program import Operand, Program, Term
 
 try:
     import torch
     from torch import Tensor, nn
 except ImportError as error:
     raise ImportError("Export to PyTorch needs torch: install the 'torch' extra.") from error
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "@": operator.matmul,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "transpose": torch.t,
+    "row_max": partial(torch.amax, dim=-1, keepdim=True),
+    "row_sum": partial(torch.sum, dim=-1, keepdim=True),
+    "only_column": partial(torch.squeeze, dim=-1),
+    "columns": lambda x, places: x[..., places],
+    "join": lambda left, right: torch.cat([left, right], -1),
+    "keep_largest": lambda z, k: torch.zeros_like(z).scatter(-1, *reversed(z.topk(k))),
+}
+"""Any other operation is torch's function of the same name."""
 
 
 def to_torch(model: Estimator, *, encoded: bool = False) -> "TorchNetwork":
@@ -25,154 +43,121 @@ def to_torch(model: Estimator, *, encoded: bool = False) -> "TorchNetwork":
     It takes rows in the data's units, and gives logits, targets or the reconstruction.
     ``encoded`` is as in `export`.
     """
-    return TorchNetwork(model, exported_input(model, encoded).fill_values)
+    return TorchNetwork(program_of(model, encoded))
 
 
 def write_program(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
-    module = _AllOutputs(to_torch(model, encoded=encoded))
-    rows = torch.zeros(2, len(model.scaling_.offset), dtype=torch.float64)
-    shapes = ({0: torch.export.Dim("rows")},)
+    program = program_of(model, encoded)
+    rows = torch.zeros(2, program.n_features, dtype=torch.float64)
+    module, shapes = _AllOutputs(TorchNetwork(program)), ({0: torch.export.Dim("rows")},)
     torch.export.save(torch.export.export(module, (rows,), dynamic_shapes=shapes), stream)
 
 
-def _keep_arrays(module: nn.Module, **arrays: Any) -> None:
-    for name, array in arrays.items():
-        module.register_buffer(name, None if array is None else torch.tensor(np.array(array)))
+class _Steps(nn.Module):
+    """Runs some of a program's steps. Their arrays are its buffers and ``nn.Linear``s."""
 
+    as_input: Tensor
+    as_weights: Tensor
 
-class TorchScaling(nn.Module):
-    """A `Scaling` in float64 buffers, which training leaves alone."""
-
-    offset: Tensor
-    scale: Tensor
-    fill: Tensor | None
-    squash: Tensor | None
-    rotation: Tensor | None
-    unrotation: Tensor | None
-
-    def __init__(self, scaling: Scaling, fill_values: Any = None) -> None:
+    def __init__(
+        self, program: Program, steps: dict[str, Term], linear: Callable[[str, str], nn.Linear]
+    ) -> None:
         super().__init__()
-        parts = ("offset", "scale", "squash", "rotation", "unrotation")
-        _keep_arrays(self, fill=fill_values, **{name: getattr(scaling, name) for name in parts})
+        self._steps = steps
+        # Empty, but as buffers they follow the module's float(), double() and to().
+        weights = torch.empty(0, dtype=getattr(torch, program.dtype.name))
+        self.register_buffer("as_weights", weights, persistent=False)
+        self.register_buffer("as_input", weights.double(), persistent=False)
+        for term in (term for step in steps.values() for term in _terms(step)):
+            if term.operation == "affine":
+                weight, bias = (array.name for array in term.operands[1:])
+                self.add_module(weight, linear(weight, bias))
+            elif term.operation == "array":
+                self.register_buffer(term.name, torch.tensor(program.arrays[term.name].copy()))
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.offset.dtype)
-        if self.fill is not None:
-            x = torch.where(x.isnan(), self.fill, x)
-        x = (x - self.offset) / self.scale
-        if self.squash is not None:
-            x = torch.where(self.squash > 0, self.squash * x.asinh(), x)
-        return x if self.rotation is None else x @ self.rotation
-
-    def inverse(self, z: Tensor) -> Tensor:
-        x = z.to(self.offset.dtype)
-        if self.unrotation is not None:
-            x = x @ self.unrotation
-        if self.squash is not None:
-            heavy = self.squash > 0
-            # Dividing by infinity, not 0, keeps NaN out of the gradient of the other columns.
-            inner = x / torch.where(heavy, self.squash, torch.inf)
-            x = torch.where(heavy, inner.clamp(-300, 300).sinh(), x)
-        return x * self.scale + self.offset
-
-
-class TopK(nn.Module):
-    """Keeps each row's k largest values, where they are positive."""
-
-    def __init__(self, k: int) -> None:
-        super().__init__()
-        self.k = k
-
-    def forward(self, z: Tensor) -> Tensor:
-        values, positions = z.topk(self.k)
-        return torch.zeros_like(z).scatter(-1, positions, values.relu())
-
-
-class _SquaredDistance(nn.Module):
-    mean: Tensor
-    directions: Tensor
-    gains: Tensor
-
-    def __init__(self, distance: Distance) -> None:
-        super().__init__()
-        _keep_arrays(self, mean=distance.mean, directions=distance.directions, gains=distance.gains)
-        self.rest = distance.rest
-
-    def forward(self, rows: Tensor) -> Tensor:
-        centred = rows - self.mean
-        whitened = centred @ self.directions * self.gains
-        if self.rest:
-            whitened = whitened @ self.directions.T + self.rest * centred
-        return whitened.square().sum(-1)
+    def _value(self, term: Operand, known: dict[str, Tensor]) -> Any:
+        """`known` holds the value of some steps, and gains those that `term` needs."""
+        if not isinstance(term, Term):
+            return term
+        match term.operation:
+            case "name":
+                if term.name not in known:
+                    known[term.name] = self._value(self._steps[term.name], known)
+                return known[term.name]
+            case "array":
+                return getattr(self, term.name)
+            case "affine" | "part":
+                return getattr(self, term.operands[1].name)(self._value(term.operands[0], known))
+            case "floats" | "as_input" | "as_weights":
+                like = self.as_weights if term.operation == "as_weights" else self.as_input
+                return self._value(term.operands[0], known).to(like.dtype)
+        values = [self._value(operand, known) for operand in term.operands]
+        floats = [place for place, value in enumerate(values) if _is_float(value)]
+        computed = [place for place in floats if not term.operands[place].is_constant]
+        for place in floats if computed else ():
+            values[place] = values[place].to(values[computed[0]].dtype)
+        return (_OPERATIONS.get(term.operation) or getattr(torch, term.operation))(*values)
 
 
-class TorchNetwork(nn.Module):
+class Formula(_Steps):
+    """An activation function, or a layer of another kind than ``nn.Linear``."""
+
+    source: str
+    result: str
+
+    def forward(self, x: Tensor) -> Any:
+        return self._value(Term("name", self.result), {self.source: x})
+
+    def extra_repr(self) -> str:
+        return ", ".join(step.operation for step in self._steps.values())
+
+
+class TorchNetwork(_Steps):
     """Takes rows in the data's units, and gives logits, targets or the reconstruction.
 
     Attributes
     ----------
-    scaling : TorchScaling
     encoder : nn.Sequential
         From scaled rows to the deepest codes.
     head : nn.Sequential
         The decoders, or the last layer. Its output is in scaled units.
-    output_scaling : TorchScaling or None
-        Its ``inverse`` is applied to the head's output. A classifier has none.
     classes : list or None
         The label of each logit.
     """
 
-    def __init__(self, model: Estimator, fill_values: Any) -> None:
-        super().__init__()
-        self.scaling = TorchScaling(model.scaling_, fill_values)
-        layers = [
-            part
-            for weight, bias, name in zip(
-                model.coefs_, model.intercepts_, model.activations_, strict=True
-            )
-            for part in (_linear(weight, bias), _activation(name, model))
-        ]
-        cut = 2 * len(model.hidden_layer_sizes_)
-        self.encoder, self.head = nn.Sequential(*layers[:cut]), nn.Sequential(*layers[cut:])
-        self.classes, self.output_scaling = None, None
-        self._output, self._is_flat = "reconstruction", False
-        if isinstance(model, AutoencoderClassifier):
-            self._output, self.classes = "logits", model.classes_.tolist()
-        elif isinstance(model, AutoencoderRegressor):
-            self._output, self._is_flat = "prediction", model.is_single_target_
-            self.output_scaling = TorchScaling(model.target_scaling_)
-        else:
-            self.output_scaling = TorchScaling(model.scaling_)
-        if isinstance(model, AutoencoderOutlierDetector):
-            self.residual_distance = _SquaredDistance(model.residual_distance_)
-            self.code_distance = _SquaredDistance(model.code_distance_)
+    def __init__(self, program: Program) -> None:
+        classes = program.arrays.get("classes")
+        self.classes = None if classes is None else classes.tolist()
+        self._result = program.result
+        self._outputs = {"codes": "codes", "logits" if self.classes else self._result: self._result}
+        self._outputs |= {n: n for n in program.outputs if n not in ("probabilities", "label")}
+        steps = program.steps | {
+            cuts[-1]: Term("part", Term("name", cuts[0]), Term("module", part))
+            for part, cuts in program.parts.items()
+        }
+        linear = cache(partial(_linear, program))
+        super().__init__(program, _needed(steps, list(self._outputs.values()), ()), linear)
+        for part, cuts in program.parts.items():
+            layers = (_modules(program, *ends, linear) for ends in pairwise(cuts))
+            self.add_module(part, nn.Sequential(*(each for layer in layers for each in layer)))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self._unscaled(self.head(self.encode(x)))
+    def forward(self, x: Tensor) -> Any:
+        return self._value(Term("name", self._result), {"X": x})
 
-    def encode(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Any:
         """Return the deepest codes, as the estimator's ``transform`` does."""
-        codes: Tensor = self.encoder(self._scaled(x))
-        return codes
+        return self._value(Term("name", "codes"), {"X": x})
+
+    def decode(self, codes: Tensor) -> Any:
+        """Return what ``forward`` gives for rows that have these codes."""
+        if "x" in _needed(self._steps, [self._result], {"codes"}):
+            raise ValueError("This model's output depends on more than its codes.")
+        return self._value(Term("name", self._result), {"codes": codes.to(self.as_weights.dtype)})
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
         """Return "codes", what ``forward`` gives, and for an outlier detector its "score"."""
-        scaled = self._scaled(x)
-        codes = self.encoder(scaled)
-        last = self.head(codes)
-        found = {"codes": codes, self._output: self._unscaled(last)}
-        if hasattr(self, "code_distance"):
-            squared = self.residual_distance(scaled - last) + self.code_distance(codes)
-            found["score"] = -squared.sqrt()
-        return found
-
-    def _scaled(self, x: Tensor) -> Tensor:
-        scaled: Tensor = self.scaling(x).to(next(self.encoder.parameters()).dtype)
-        return scaled
-
-    def _unscaled(self, last: Tensor) -> Tensor:
-        output = last if self.output_scaling is None else self.output_scaling.inverse(last)
-        return output[..., 0] if self._is_flat else output
+        known = {"X": x}
+        return {key: self._value(Term("name", name), known) for key, name in self._outputs.items()}
 
 
 class _AllOutputs(nn.Module):
@@ -186,15 +171,46 @@ class _AllOutputs(nn.Module):
         return self.network.outputs(x)
 
 
-def _linear(weight: Any, bias: Any) -> nn.Linear:
-    layer = nn.Linear(len(weight), len(bias), device="meta")  # draws no random numbers
-    layer.weight = nn.Parameter(torch.from_numpy(weight.T.copy()))
-    layer.bias = nn.Parameter(torch.from_numpy(bias.copy()))
+def _modules(
+    program: Program, source: str, result: str, linear: Callable[[str, str], nn.Linear]
+) -> Iterator[nn.Module]:
+    """One layer: its ``nn.Linear`` if all else follows from that, and the rest as a formula."""
+    steps = _needed(program.steps, [result], {source})
+    name, first = next(iter(steps.items()), (source, Term("name", source)))
+    is_linear = first.operation == "affine" and first.operands[0].operands == (source,)
+    if is_linear and source not in _needed(program.steps, [result], {name}):
+        yield linear(first.operands[1].name, first.operands[2].name)
+        source = name
+        del steps[name]
+    formula = Formula(program, steps, linear)
+    formula.source, formula.result = source, result
+    yield formula if steps else nn.Identity()
+
+
+def _needed(steps: dict[str, Term], results: list[str], given: Container[str]) -> dict[str, Term]:
+    """The steps that lead from the `given` ones to the `results`, in order."""
+    wanted = set(results)
+    for name in reversed(steps):
+        if name in wanted and name not in given:
+            wanted |= {term.name for term in _terms(steps[name]) if term.operation == "name"}
+    return {name: step for name, step in steps.items() if name in wanted and name not in given}
+
+
+def _terms(term: Operand) -> Iterator[Term]:
+    """A term and all within it, but for the arrays that an ``nn.Linear`` holds."""
+    if isinstance(term, Term):
+        yield term
+        for operand in term.operands[: 1 if term.operation == "affine" else None]:
+            yield from _terms(operand)
+
+
+def _is_float(value: object) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _linear(program: Program, weight: str, bias: str) -> nn.Linear:
+    n_inputs, n_outputs = program.arrays[weight].shape
+    layer = nn.Linear(n_inputs, n_outputs, device="meta")  # draws no random numbers
+    layer.weight = nn.Parameter(torch.from_numpy(program.arrays[weight].T.copy()))
+    layer.bias = nn.Parameter(torch.from_numpy(program.arrays[bias].copy()))
     return layer
-
-
-def _activation(name: str, model: Any) -> nn.Module:
-    if name == "topk":
-        return TopK(model.k_)
-    units = {"sigmoid": nn.Sigmoid(), "tanh": nn.Tanh(), "satlin": nn.Hardtanh(0.0, 1.0)}
-    return nn.Identity() if name == "linear" else units[name]

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 from scipy.io import savemat
 
 from saestack.estimators.base import Estimator
-from saestack.export.program import Program, Term, program_of
+from saestack.export.models import program_of
+from saestack.export.program import Program, Term
 
 _SUM, _PRODUCT, _ATOM = range(3)
+_LARGEST_MAT_VARIABLE = 2**31  # bytes, in the version of the format that SciPy writes
 
 
 class _Spelling(NamedTuple):
@@ -31,11 +33,15 @@ _SPELLING = {
     "*": _Spelling("{} * {}", "{} .* {}", _PRODUCT, (_PRODUCT, _ATOM)),
     "/": _Spelling("{} / {}", "{} ./ {}", _PRODUCT, (_PRODUCT, _ATOM)),
     "@": _Spelling("{} @ {}", "{} * {}", _PRODUCT, (_PRODUCT, _ATOM)),
+    "affine": _Spelling("{} @ {} + {}", "{} * {} + {}", _SUM, (_PRODUCT, _ATOM, _ATOM)),
+    ">": _Spelling("{} > {}", "{} > {}", _SUM - 1),
     ">=": _Spelling("{} >= {}", "{} >= {}", _SUM - 1),
     "negative": _Spelling("-{}", "-{}", _SUM, (_ATOM,)),
     "transpose": _Spelling("{}.T", "{}.'"),
     "sigmoid": _Spelling("0.5 + 0.5 * np.tanh({} / 2)", "1 ./ (1 + exp(-{}))", _SUM, (_ATOM,)),
     "relu": _Spelling("np.maximum({}, 0)", "max({}, 0)"),
+    "maximum": _Spelling("np.maximum({}, {})", "max({}, {})"),
+    "minimum": _Spelling("np.minimum({}, {})", "min({}, {})"),
     "clip": _Spelling("np.clip({}, {}, {})", "min(max({}, {}), {})"),
     "asinh": _Spelling("np.arcsinh({})", "asinh({})"),
     "where": _Spelling("np.where({}, {}, {})", "choose({}, {}, {})"),
@@ -43,6 +49,8 @@ _SPELLING = {
     "row_max": _Spelling("np.max({}, 1, keepdims=True)", "max({}, [], 2)"),
     "row_sum": _Spelling("np.sum({}, 1, keepdims=True)", "sum({}, 2)"),
     "only_column": _Spelling("np.ravel({})", "{}"),
+    "columns": _Spelling("{}[:, {}]", "{}(:, {} + 1)", _ATOM, (_ATOM, _SUM)),
+    "join": _Spelling("np.hstack([{}, {}])", "horzcat({}, {})"),
     # By rank, not by comparing with the kth value, which would keep every unit that ties with it.
     "keep_largest": _Spelling(
         "np.where(np.argsort(np.argsort(-{0})) < {1}, {0}, 0)",
@@ -52,7 +60,7 @@ _SPELLING = {
     "take": _Spelling("{}[{}]", "{}({})"),
 } | {
     name: _Spelling(f"np.{name}({{}})", f"{name}({{}})")
-    for name in ("exp", "isnan", "sinh", "sqrt", "tanh")
+    for name in ("abs", "exp", "isnan", "log", "sinh", "sqrt", "tanh")
 }
 # MATLAB has no `where`. Its max skips NaN, which keeps a gap from spreading through the product.
 _CHOOSE = "choose = @(c, a, b) c .* a + (max(~c .* b, 0) + min(~c .* b, 0));"
@@ -83,6 +91,12 @@ def write_npz(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
 
 def write_mat(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
     arrays = _contents(program_of(model, encoded), "matlab")
+    for name, array in arrays.items():
+        if 8 * array.size >= _LARGEST_MAT_VARIABLE:
+            raise ValueError(
+                f"A .mat file holds at most 2 GB in one array, and this model's {name} needs "
+                f"{8 * array.size / 1e9:.1f} GB. Export it to .npz or .pt2."
+            )
     savemat(stream, {name: _for_matlab(name, array) for name, array in arrays.items()})
 
 
@@ -101,7 +115,7 @@ def _for_matlab(name: str, array: NDArray[Any]) -> NDArray[Any]:
 
 def _code(program: Program, language: str) -> str:
     lines = []
-    for name, term in program.steps:
+    for name, term in program.steps.items():
         formula = _spell(term, language, _SUM - 1)
         if language == "python":
             lines.append(f"{name} = {formula}")
