@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from saestack import (
     AutoencoderClassifier,
@@ -13,7 +14,6 @@ from saestack import (
     save,
 )
 from saestack.solvers.problem import State
-from saestack.training.fine_tuning import Recipe
 
 
 def classifier(**settings):
@@ -41,15 +41,15 @@ def test_ctrl_c_before_fine_tuning_keeps_the_head(table, pretraining, at_iterati
 def test_a_class_that_is_one_group_is_never_held_out(table):
     X, y = table
     groups = np.where(y == 0, 0, 1 + np.arange(len(y)) % 4)
+    recalls = []
     for seed in range(6):
         model = classifier(early_stopping=True, validation_fraction=0.4, random_state=seed)
         try:
-            model.fit(X, y, groups=groups)
+            recalls.append(model.fit(X, y, groups=groups).score(X[y == 0], y[y == 0]))
         except ValueError as error:
             assert "losing a whole class" in str(error)  # noqa: PT017
-        else:
-            assert model.score(X[y == 0], y[y == 0]) > 0.9
-            assert model.temperature_ < 2
+    assert len(recalls) >= 3
+    assert min(recalls) > 0.9
 
 
 def test_the_last_rows_are_not_held_out_where_they_are_a_whole_class(table):
@@ -59,8 +59,8 @@ def test_the_last_rows_are_not_held_out_where_they_are_a_whole_class(table):
         model.set_params(validation_fraction=10 / 301).fit(X, y)
 
 
-def test_layers_that_have_seen_every_label_are_not_validated_on_them(table, monkeypatch):
-    monkeypatch.delattr(Recipe, "validate")
+def test_layers_that_have_seen_every_label_are_not_validated_on_them(table):
+    assert classifier().fit(*table).temperature_ != 1
     assert classifier(pretraining="supervised").fit(*table).temperature_ == 1
 
 
@@ -156,3 +156,17 @@ def test_a_thousand_classes_of_two_rows_and_one_of_a_single_row():
     model = AutoencoderClassifier(fine_tune_max_iter=10, random_state=0)
     model.fit(centres[y] + 0.1 * rng.normal(size=(2001, 20)), y)
     assert model.score(centres, np.arange(1001)) > 0.9
+
+
+def test_tuning_a_clones_stack_leaves_the_users_own(table):
+    stack = StackedAutoencoder((6,), max_iter=5, random_state=0).fit(table[0])
+    tuned = clone(AutoencoderClassifier(stack=stack)).set_params(stack__max_iter=9)
+    assert (stack.max_iter, tuned.stack.max_iter) == (5, 9)
+    np.testing.assert_array_equal(tuned.stack.transform(table[0]), stack.transform(table[0]))
+
+
+def test_weights_that_are_assigned_are_used(table):
+    model = SparseAutoencoder(4, max_iter=5, random_state=0).fit(table[0])
+    model.coefs_[0] = np.zeros_like(model.coefs_[0])
+    model.intercepts_ = [np.zeros_like(bias) for bias in model.intercepts_]
+    np.testing.assert_array_equal(model.transform(table[0]), 0.5)

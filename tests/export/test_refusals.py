@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,7 +45,7 @@ def test_windows_are_refused_by_name_or_taken_as_the_input(path, frame, quick_fi
     signal = frame[["flow"]]
     columns = WindowEncoder.over(quick_fit(signal).columns_, 3, None)
     model = quick_fit(columns.encode(signal))
-    model.columns_ = columns
+    model.inputs_ = replace(model.inputs_, columns=columns)
     with pytest.raises(ValueError, match="windows of 3"):
         export(model, path)
     export(model, path.with_suffix(".npz"), encoded=True)

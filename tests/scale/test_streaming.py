@@ -15,8 +15,8 @@ from saestack import (
 )
 from saestack.compute.chunked import Chunked, chunk_spans
 from saestack.data import open_matrix
+from saestack.data.matrices import as_matrix
 from saestack.data.sources import in_chunks, is_in_memory
-from saestack.estimators.inputs import as_matrix
 
 
 def sorted_classes(n_rows, n_columns, dtype=np.uint8):

@@ -1,7 +1,7 @@
 import errno
 import json
 import pickle
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import saestack
 from saestack import AutoencoderClassifier, SparseAutoencoder, StackedAutoencoder, load, save
+from saestack.data.scaling import Scaling
 from saestack.estimators.evaluation import Evaluation
 from saestack.network.layers import Dense
 from saestack.storage.treefile import TreeFile, _checksum
@@ -164,8 +165,8 @@ def test_a_foreign_file_is_refused(content, path):
 
 
 def test_a_newer_format_is_refused(path):
-    TreeFile("model", 3).write({}, path)
-    with pytest.raises(ValueError, match=r"newer saestack.*version 3"):
+    TreeFile("model", 4).write({}, path)
+    with pytest.raises(ValueError, match=r"newer saestack.*version 4"):
         load(path)
 
 
@@ -183,11 +184,11 @@ def test_only_listed_classes_are_built(path):
     ("name", "spoil"),
     [
         ("coefs_", lambda coefs: [coefs[0].T, *coefs[1:]]),
-        ("coefs_", lambda coefs: coefs[:-1]),
+        ("network_", lambda network: replace(network, layers=network.layers[1:])),
         ("classes_", lambda classes: classes[:-1]),
-        ("activations_", lambda names: ["relu"] * len(names)),
-        ("n_features_in_", lambda count: count + 1),
-        ("hidden_layer_sizes_", lambda sizes: (9,)),
+        ("network_", lambda net: replace(net, layers=(net.layers[0]._replace(activation="?"),))),
+        ("inputs_", lambda inputs: replace(inputs, scaling=Scaling.identity(6))),
+        ("network_", lambda network: replace(network, n_encoders=9)),
     ],
 )
 def test_parts_that_do_not_fit_together_are_refused(name, spoil, path):
@@ -231,7 +232,11 @@ def test_a_misshapen_or_nan_tensor_is_named_or_changes_no_answer(name, path):
 @pytest.mark.parametrize(("name", "value"), [("k_", 99), ("k_", 1.5), ("transform", 1)])
 def test_settings_that_do_not_fit_the_weights_are_refused(name, value, path):
     model = saestack.TopKAutoencoder(8, 2, n_epochs=1).fit(X)
-    setattr(model, name, value)
+    encoder, decoder = model.network_.layers
+    if name == "k_":
+        model.network_ = replace(model.network_, layers=(replace(encoder, k=value), decoder))
+    else:
+        setattr(model, name, value)
     with pytest.raises(ValueError, match=f"is damaged: {name} doesn't fit"):
         round_trip(model, path)
 

@@ -1,6 +1,7 @@
 """From some rows of a table to a model's input, with or without windows."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from saestack.data.columns import ColumnEncoder
 from saestack.data.files.table import Table
+from saestack.data.inputs import Inputs
 from saestack.data.window_encoder import WindowEncoder
 
 _SAMPLE_CELLS = 2**22
@@ -48,8 +50,8 @@ def columns_of(model: Any) -> ColumnEncoder:
 def attach(model: Any, columns: ColumnEncoder) -> None:
     """Make a model that was fitted to these columns' features take the table itself."""
     for part in (model, *getattr(model, "layers_", ())[:1]):
-        part.columns_, part.n_features_in_ = columns, len(columns.input_names)
-        part.feature_names_in_ = np.asarray(columns.input_names, dtype=object)
+        fill = Inputs.of_columns(columns).fill
+        part.inputs_ = replace(part.inputs_, columns=columns, fill=fill, has_names=True)
 
 
 def model_input(model: Any, frame: pd.DataFrame, rows: NDArray[np.intp]) -> tuple[Any, Any]:

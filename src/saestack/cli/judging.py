@@ -3,6 +3,7 @@
 import json
 import math
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ def evaluate(
         found = scoring.scores(*model_input(fitted, table.frame, rows), y)
     else:
         X, plain = features_of(Matcher.of(fitted).columns, table, rows), copy(fitted)
-        plain.columns_, plain.n_features_in_ = None, X.shape[1]
+        plain.inputs_ = replace(plain.inputs_, columns=None)
         with cluster.connected(scheduler):
             found = scoring.scores(plain, cluster.placed(X, scheduler), y)
     if as_json:

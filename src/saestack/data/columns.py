@@ -163,8 +163,10 @@ class ColumnEncoder:
             parts.append(f"{self.n_filled:,} empty cell{'s' * (self.n_filled != 1)} filled")
         return "; ".join(parts)
 
-    def encode(self, frame: pd.DataFrame) -> NDArray[np.floating[Any]]:
+    def encode(self, frame: pd.DataFrame, *, fill: bool = True) -> NDArray[np.floating[Any]]:
         """Return the features of a table, whose columns are matched by name.
+
+        ``fill=False`` leaves NaN in empty cells.
 
         Returns
         -------
@@ -173,6 +175,8 @@ class ColumnEncoder:
             view of ``frame``.
         """
         matrix = self._with_gaps(frame)
+        if not fill:
+            return matrix
         gaps = np.isnan(matrix)
         return (
             np.where(gaps, self.fill_values.astype(matrix.dtype), matrix) if gaps.any() else matrix

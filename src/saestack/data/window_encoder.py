@@ -54,13 +54,13 @@ class WindowEncoder(ColumnEncoder):
         return False
 
     def encode(
-        self, frame: pd.DataFrame, rows: NDArray[np.intp] | None = None
+        self, frame: pd.DataFrame, rows: NDArray[np.intp] | None = None, *, fill: bool = True
     ) -> NDArray[np.floating[Any]]:
         """Return the window that ends at each row of a table, or only at the positions ``rows``."""
         self._refuse_newest_first(frame)
         members = window_rows(len(frame), self.window, self._groups(frame))
         members = members if rows is None else members[rows]
-        return super().encode(frame)[members].reshape(len(members), -1)
+        return super().encode(frame, fill=fill)[members].reshape(len(members), -1)
 
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return the last moment of each window as the table's columns."""

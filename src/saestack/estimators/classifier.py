@@ -11,16 +11,19 @@ from sklearn.base import ClassifierMixin
 
 from saestack.data.scaling import Floats
 from saestack.estimators import labels
+from saestack.estimators.autoencoder import refuse_broken_weights
+from saestack.estimators.base import Estimator
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import StackedAutoencoder
-from saestack.estimators.supervised import Supervised
+from saestack.estimators.supervised import SupervisedMixin
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, log_softmax
+from saestack.network.network import Network
 from saestack.training.targets import Targets
 
 
 @dataclass(eq=False, repr=False)
-class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
+class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # type: ignore[misc]
     """Pre-train a stack layer by layer, fit a softmax on its codes, then fine-tune all of it.
 
     The last two stages minimise
@@ -103,42 +106,47 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     _: KW_ONLY
     class_weight: Mapping[Any, float] | str | None = None
-    unlabeled_label: Any = None
+    unlabeled_label: object = None
 
     _loss = CrossEntropy()
 
     def fit(
         self,
-        X: Any,
+        X: object,
         y: ArrayLike,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_unlabeled: Any = None,
-        groups: Any = None,
+        X_unlabeled: object = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from X and its labels, and from any further rows in ``X_unlabeled``.
 
         ``groups`` names each row's group, so that none is split when rows are held out.
         """
         read = partial(self._targets, None)
-        return self._fit(X, y, read, sample_weight, X_unlabeled, groups, one_batch=False)
+        return self._fit(X, y, read, sample_weight, X_unlabeled, groups)
 
     def partial_fit(
-        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: Any = None
+        self,
+        X: object,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn from one more batch. The first call needs ``classes``: every label there is."""
         if classes is None and not self.__sklearn_is_fitted__():
             raise ValueError("classes must be passed on the first call to partial_fit.")
         read = partial(self._targets, classes)
-        return self._fit(X, y, read, sample_weight, None, None, one_batch=True)
+        return self._partial_fit(X, y, read, sample_weight)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: object) -> NDArray[Any]:
         """Return each row's likeliest label."""
-        return self._apply(X, self._layers, partial(_likeliest, self.classes_), self.classes_.dtype)
+        layers = self._network.layers
+        return self._apply(X, layers, partial(_likeliest, self.classes_), self.classes_.dtype)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: object) -> Floats:
         """Return the probability of each of ``classes_``, of shape (n_rows, n_classes)."""
-        return self._apply(X, self._layers, _probabilities, float)
+        return self._apply(X, self._network.layers, _probabilities, float)
 
     @classmethod
     def from_stack(
@@ -154,7 +162,7 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         """
         if isinstance(stack, SparseAutoencoder):
             stack = StackedAutoencoder.from_layers([stack])
-        encoders = stack._encoders
+        encoders = stack._network.dense_layers[: len(stack.layers_)]
         weight = np.asarray(coef, encoders[0].weight.dtype)
         n_classes = weight.shape[-1]
         bias = np.zeros(n_classes) if intercept is None else np.ravel(intercept)
@@ -166,15 +174,15 @@ class AutoencoderClassifier(ClassifierMixin, Supervised):  # type: ignore[misc]
             )
         self = cls(stack=stack, dtype=stack.dtype, head_intercept=intercept is not None)
         head = Dense(weight[:, order], bias[order].astype(weight.dtype), "linear")
-        self._adopt([*encoders, head], len(encoders), stack)
-        self.classes_, self.layers_, self.pretrained_ = names, list(stack.layers_), self._layers
+        refuse_broken_weights(head.weight, head.bias)
+        self.network_ = Network((*encoders, head), len(encoders)).to_numpy()
+        self.inputs_, self.classes_, self.layers_ = stack.inputs_, names, list(stack.layers_)
+        self.pretrained_, self.stages_, self.diagnostics_ = [*encoders, head], [], []
         return self
 
-    def _targets(
-        self, classes: ArrayLike | None, y: Any, weight: Floats | None, resumes: bool
-    ) -> Targets:
+    def _targets(self, classes: ArrayLike | None, y: ArrayLike, weight: Floats | None) -> Targets:
         present, codes, is_labelled = labels.read(y, self.unlabeled_label)
-        if not resumes:
+        if not self.__sklearn_is_fitted__():
             self.classes_ = present if classes is None else np.unique(classes)
         if len(self.classes_) < 2:
             found = "one class" if len(self.classes_) else "no labelled row"

@@ -12,10 +12,10 @@ from saestack.compute.arrays import to_numpy
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import running
+from saestack.data.inputs import Prepare
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.sources import Matrix
-from saestack.estimators.inputs import Prepare
-from saestack.network.layers import Dense, forward
+from saestack.network.layers import Layer, forward
 
 Finish = Callable[[Floats, Floats], NDArray[Any]]
 """Turns a block's scaled input and the last layer's output into its rows of the result."""
@@ -26,8 +26,8 @@ _TINY_ROWS, _TINY_WEIGHTS = 64, 2**14
 
 @dataclass(frozen=True)
 class Inference:
-    scaling: Scaling
-    layers: Sequence[Dense]
+    prepare: Prepare
+    layers: Sequence[Layer]
     finish: Finish | None
     dtype: DTypeLike
 
@@ -35,23 +35,23 @@ class Inference:
         output: NDArray[Any] = to_numpy(forward(self.layers, block.x))
         return output if self.finish is None else self.finish(to_numpy(block.x), output)
 
-    def run(self, matrix: Matrix, n_jobs: int | None, device: Any) -> NDArray[Any]:
+    def run(self, matrix: Matrix, n_jobs: int | None, device: str | None) -> NDArray[Any]:
         """The result for all rows: a lazy Dask array for a Dask array, and NumPy for the rest."""
         if isinstance(matrix, DaskMatrix):
             shape = self.run(np.zeros((1, matrix.shape[1])), 1, None).shape[1:]
             return matrix.map(partial(self.run, n_jobs=1, device=None), shape, self.dtype)  # type: ignore[no-any-return]
-        n_rows, n_weights = matrix.shape[0], sum(layer.weight.size for layer in self.layers)
-        prepare = Prepare(self.scaling, self.layers[0].weight.dtype)
+        n_rows, n_weights = matrix.shape[0], sum(layer.n_weights for layer in self.layers)
+        prepare = self.prepare
         if n_rows == 1 or n_rows * n_weights <= _SMALL_JOB:
             # In float32, BLAS rounds a row by its place in the block. Here float64 costs nothing.
             if n_rows <= _TINY_ROWS and n_weights <= _TINY_WEIGHTS:
-                prepare = Prepare(self.scaling, np.float64)
+                prepare = replace(prepare, dtype=np.float64)
             return self(Block(prepare(matrix[:]))).astype(self.dtype, copy=False)
         with running(n_jobs, device) as runner:
             rows = Rows(runner, matrix, prepare=prepare)
             job = replace(self, layers=[layer.like(rows.first) for layer in self.layers])
             out = np.empty((n_rows, *job(Block(rows.first[:0])).shape[1:]), self.dtype)
-            rows.fill(out, job, max(len(layer.bias) for layer in self.layers))
+            rows.fill(out, job, max(layer.n_outputs for layer in self.layers))
             return out
 
 

@@ -3,25 +3,30 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
 
 from saestack.compute.arrays import to_numpy
 from saestack.compute.chunked import FEW_ROWS
 from saestack.compute.rows import Block, Rows
+from saestack.data.inputs import Inputs
+from saestack.data.matrices import as_rows, check_weights, refuse_non_finite
 from saestack.data.scaling import Floats
 from saestack.data.sources import Matrix
-from saestack.estimators import inputs
-from saestack.estimators.stacked import Unrolled
+from saestack.estimators.autoencoder import DecoderMixin
+from saestack.estimators.base import Estimator
+from saestack.estimators.layerwise import LayerwiseMixin, keep_stack, plan_stack
 from saestack.network.distance import Distance
-from saestack.network.layers import Dense, forward
+from saestack.network.layers import Layer, forward
 from saestack.training import defaults, logs
 from saestack.training.copies import find_originals
 from saestack.training.holdout import held_out_mask
 from saestack.training.settings import chosen
-from saestack.training.trainer import Trainer
+from saestack.training.stack import train_stack
+from saestack.training.trainer import Solver, Trainer
 
 Mask = NDArray[np.bool_]
 
@@ -33,7 +38,7 @@ _ORDER_ROWS = 2048
 class _Scorer(NamedTuple):
     """Scores a block from its scaled rows and their codes."""
 
-    decoders: Sequence[Dense]
+    decoders: Sequence[Layer]
     residual: Distance
     code: Distance
 
@@ -56,7 +61,7 @@ def _as_shares(parts: Floats) -> Floats:
 
 
 @dataclass(eq=False, repr=False)
-class AutoencoderOutlierDetector(Unrolled):
+class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     """Learn what normal rows are like, then flag new rows that differ (novelty detection).
 
     A row is unusual if the autoencoder can't reconstruct it, or if its codes are unusual. Its
@@ -102,67 +107,76 @@ class AutoencoderOutlierDetector(Unrolled):
 
     _: KW_ONLY
     sparsity_target: float | Sequence[float] = 0.1
+    fine_tune: bool = False
+    fine_tune_weight_decay: float | str = "auto"
+    fine_tune_max_iter: int | str = "auto"
     contamination: float = 0.05
     validation_fraction: float = 0.25
     validation_split: str = "auto"
 
     novelty = True  # as in LocalOutlierFactor: it is for new rows, so there is no fit_predict
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: object,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn from rows that are all, or nearly all, normal. ``y`` is ignored."""
-        with self._training() as trainer:
-            if not trainer.resumes:
-                self._learn_columns(X)
-            matrix = self._matrix(X)
-            weight = inputs.check_weights(sample_weight, matrix.shape[0])
+        with self._training(afresh=not self.warm_start) as trainer:
+            self.inputs_ = vars(self).get("inputs_") or Inputs.learn(X)
+            matrix, untrained = self._matrix(X), copy(self)
+            weight = check_weights(sample_weight, matrix.shape[0])
             is_held = self._hold_out(trainer, matrix, groups)
             threshold = self._threshold(self._learn(trainer, matrix, weight, ~is_held, is_held))
             if self.validation_split_ == "runs":
-                threshold = self._allow_for_drift(threshold, trainer, matrix, weight)
+                threshold = untrained._allow_for_drift(threshold, trainer, matrix, weight)
             # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
             self.offset_ = -(1.0001 * threshold + 0.01)
         return self
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: object) -> Floats:
         """Return minus each row's distance: the lower, the more abnormal."""
-        return self._apply(X, self._encoders, self._scorer.scores, float)
+        return self._apply(X, self._network.encoders, self._scorer.scores, float)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: object) -> Floats:
         """Return scores that are negative for outliers and positive for normal rows."""
         return self.score_samples(X) - self.offset_
 
-    def predict(self, X: Any) -> NDArray[np.int64]:
+    def predict(self, X: object) -> NDArray[np.int64]:
         """Return 1 for each normal row and −1 for each outlier."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
-    def column_shares(self, X: Any) -> Floats:
+    def column_shares(self, X: object) -> Floats:
         """Return each column's share of each row's squared distance. Each row adds up to 1.
 
         For a DataFrame the columns are those in ``columns_.feature_names``.
         """
-        return self._apply(X, self._encoders, self._scorer.shares)
+        return self._apply(X, self._network.encoders, self._scorer.shares)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "outlier_detector"
         return tags
 
     @property
     def _scorer(self) -> _Scorer:
-        decoders = self._layers[len(self.hidden_layer_sizes_) :]
-        return _Scorer(decoders, self.residual_distance_, self.code_distance_)
+        return _Scorer(self.network_.top, self.residual_distance_, self.code_distance_)
 
-    def _hold_out(self, trainer: Trainer, matrix: Matrix, groups: Any) -> Mask:
+    def _hold_out(self, trainer: Trainer, matrix: Matrix, groups: ArrayLike | None) -> Mask:
         n_rows, fraction, rng = matrix.shape[0], self.validation_fraction, trainer.rng()
         split = self.validation_split_ = chosen(self.validation_split, "random")
         if self.validation_split == "auto" and groups is None:
-            first = matrix[:_ORDER_ROWS]
+            first = self.inputs_.filled(matrix[:_ORDER_ROWS])
             if logs.is_log(first[np.isfinite(first).all(axis=1)]):  # the others are refused later
                 self.validation_split_ = "runs"
                 return logs.ends_of_parts(n_rows, fraction)
         originals = find_originals(Rows(trainer.runner.on_host(), matrix))
-        known = {"groups": groups, "originals": originals}
-        return held_out_mask(n_rows, fraction, split, **known, random_state=rng)
+        return held_out_mask(
+            n_rows, fraction, split, groups=groups, originals=originals, random_state=rng
+        )
 
     def _learn(
         self, trainer: Trainer, matrix: Matrix, weight: Floats | None, seen: Mask, unseen: Mask
@@ -171,18 +185,17 @@ class AutoencoderOutlierDetector(Unrolled):
         counts = np.ones(len(seen)) if weight is None else weight
         if not (counts[seen].any() and counts[unseen].any()):
             raise ValueError("Too few rows have a weight above zero to hold some out.")
-        rows, reach = self._training_rows(
-            trainer, matrix, counts * seen, rescale=not trainer.resumes
-        )
-        if weight is None:
-            rows = replace(rows, weight=None)
-        self._train(trainer, rows, reach, [defaults.layer_width(rows.n_columns)])
+        is_fresh = not self.__sklearn_is_fitted__()
+        data = self._scale(trainer, self.inputs_, matrix, counts * seen, learns=is_fresh)
+        rows = replace(data.rows, weight=None) if weight is None else data.rows
+        plan = plan_stack(self, [defaults.layer_width(rows.n_columns)], Solver(self.solver))
+        keep_stack(self, train_stack(trainer, plan, replace(data, rows=rows)))
         size = max(_SAMPLE_ELEMENTS // max(rows.n_columns, 256), 1024)
         x = to_numpy(rows.sample(size, trainer.rng()).block().x)
-        self.code_distance_ = Distance.of(forward(self._encoders, x))
-        self.residual_distance_ = Distance.of(x - forward(self._layers, x))
-        prepare, index = inputs.Prepare(self.scaling_, self.dtype), np.flatnonzero(counts * unseen)
-        held = inputs.as_rows(trainer.runner.on_host(), matrix, prepare=prepare, index=index)
+        self.code_distance_ = Distance.of(forward(self._network.encoders, x))
+        self.residual_distance_ = Distance.of(x - self.network_.forward(x))
+        prepare, index = self.inputs_.prepare(), np.flatnonzero(counts * unseen)
+        held = as_rows(trainer.runner.on_host(), matrix, prepare=prepare, index=index)
         held = held.sample(_THRESHOLD_ROWS, trainer.rng())
         return -np.concatenate(held.map(self._score_block, self.hidden_layer_sizes_[0]))
 
@@ -197,15 +210,14 @@ class AutoencoderOutlierDetector(Unrolled):
         counted = np.arange(log.shape[0]) if weight is None else np.flatnonzero(weight)
         stride = -(-len(counted) // FEW_ROWS)
         x, weight = log[counted[::stride]], None if weight is None else weight[counted[::stride]]
-        inputs.refuse_non_finite(x)
+        x = self.inputs_.filled(x)
+        refuse_non_finite(x)
         if not logs.is_log(x, lag=-(-len(x) // 100)):  # it forgets well within a run
             return threshold
 
         def distances(seen: Mask, unseen: Mask) -> Floats:
-            aside = Trainer(trainer.runner, self.solver, trainer.seed, verbose=False)
-            found = copy(self)._learn(aside, x, weight, seen, unseen)
-            trainer.interrupted |= aside.interrupted
-            return found
+            with trainer.aside(trainer.seed) as aside:
+                return copy(self)._learn(aside, x, weight, seen, unseen)
 
         far = [distances(*fold) for fold in logs.folds(x) if not trainer.interrupted]
         if trainer.interrupted:
@@ -217,7 +229,7 @@ class AutoencoderOutlierDetector(Unrolled):
         return threshold * max(1, self._threshold(np.concatenate(far)) / max(near, 1e-9))
 
     def _score_block(self, block: Block) -> Floats:
-        return self._scorer.scores(block.x, forward(self._encoders, block.x))
+        return self._scorer.scores(block.x, forward(self._network.encoders, block.x))
 
     def _threshold(self, distances: Floats) -> float:
         """The distance that a fresh normal row exceeds with probability `contamination`."""

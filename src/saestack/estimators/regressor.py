@@ -2,25 +2,26 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.data.scaling import Floats
 from saestack.data.scaling_rules import Bounds, learn_scaling
+from saestack.estimators.base import Estimator
 from saestack.estimators.inference import unscale
-from saestack.estimators.supervised import Supervised
+from saestack.estimators.supervised import SupervisedMixin
 from saestack.network.losses import SquaredError
 from saestack.training.targets import Targets
 
 
 @dataclass(eq=False, repr=False)
-class AutoencoderRegressor(RegressorMixin, Supervised):  # type: ignore[misc]
+class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type: ignore[misc]
     """Pre-train a stack layer by layer, fit a linear output on its codes, then fine-tune all of it.
 
     It takes one target or several, on any scale, and minimises half the squared error of the
@@ -45,54 +46,55 @@ class AutoencoderRegressor(RegressorMixin, Supervised):  # type: ignore[misc]
 
     def fit(
         self,
-        X: Any,
+        X: object,
         y: ArrayLike,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_unlabeled: Any = None,
-        groups: Any = None,
+        X_unlabeled: object = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from X and its targets, and from any further rows in ``X_unlabeled``.
 
         ``y`` has shape (n_rows,) or (n_rows, n_targets). ``groups`` names each row's group, so that
         none is split when rows are held out.
         """
-        return self._fit(X, y, self._targets, sample_weight, X_unlabeled, groups, one_batch=False)
+        return self._fit(X, y, self._targets, sample_weight, X_unlabeled, groups)
 
-    def partial_fit(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: object, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from one more batch, best of some hundred rows. The first fixes the scaling."""
-        return self._fit(X, y, self._targets, sample_weight, None, None, one_batch=True)
+        return self._partial_fit(X, y, self._targets, sample_weight)
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def predict(self, X: object) -> NDArray[np.float64]:
         """Return the targets, in the shape and units that ``fit`` was given."""
-        targets = self._apply(X, self._layers, partial(unscale, self.target_scaling_), float)
+        layers = self._network.layers
+        targets = self._apply(X, layers, partial(unscale, self.target_scaling_), float)
         return targets[:, 0] if self.is_single_target_ else targets
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _targets(self, y: Any, weight: Floats | None, resumes: bool) -> Targets:
-        y = check_array(
+    def _targets(self, y: ArrayLike, weight: Floats | None) -> Targets:
+        given = check_array(
             y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y"
         )
-        table = y.reshape(len(y), -1)
+        table = given.reshape(len(given), -1)
         if not (is_finite := np.isfinite(table).all(axis=1)).all():
             raise ValueError(
                 f"y contains NaN or infinity, first in row {is_finite.argmin()}."
                 " Pass rows that have no target as X_unlabeled."
             )
-        counted = np.ones(len(y), bool) if weight is None else weight > 0
-        if not resumes:
+        counted = np.ones(len(table), bool) if weight is None else weight > 0
+        if not self.__sklearn_is_fitted__():
             rows = Rows(
                 Runner(), table[counted], weight=None if weight is None else weight[counted]
             )
             self.target_scaling_ = learn_scaling(rows, Bounds.of(rows), "standard")
-            self.is_single_target_ = y.ndim == 1
+            self.is_single_target_ = given.ndim == 1
         if table.shape[1] != len(self.target_scaling_.offset):
             raise ValueError(
-                f"y has {table.shape[1]} targets, but the model has {len(self.intercepts_[-1])}."
+                f"y has {table.shape[1]} targets, but the model has {self.network_.sizes[-1]}."
             )
         table = np.where(counted[:, None], table, self.target_scaling_.offset)
         values = self.target_scaling_.transform(table, self.dtype)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack import __version__
 from saestack.estimators.base import Estimator
+from saestack.estimators.migration import upgraded
 from saestack.estimators.wholeness import check_whole
 from saestack.network.layers import Dense
 from saestack.storage.treefile import TreeFile
@@ -26,8 +27,12 @@ _CLASSES = {
     "ColumnEncoder": "data.columns.ColumnEncoder",
     "WindowEncoder": "data.window_encoder.WindowEncoder",
     "Scaling": "data.scaling.Scaling",
+    "Inputs": "data.inputs.Inputs",
+    "Network": "network.network.Network",
     "Dense": "network.layers.Dense",
-    "Diagnostics": "estimators.diagnostics.Diagnostics",
+    "TopKEncoder": "network.topk.Encoder",
+    "TopKDecoder": "network.topk.Decoder",
+    "Diagnostics": "training.diagnostics.Diagnostics",
     "Distance": "network.distance.Distance",
     "Evaluation": "estimators.evaluation.Evaluation",
     "Stage": "training.trainer.Stage",
@@ -37,6 +42,7 @@ _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 # These describe the machine or the pipeline that a model was fitted in, not the model. The last
 # holds training rows.
 _LEFT_BEHIND = ("checkpoint", "device", "_metadata_request", "_recent")
+_VIEWS = ("coefs_", "intercepts_")  # of the network, for those who read the file without saestack
 
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
@@ -106,12 +112,13 @@ class _ModelParts:
         if not issubclass(kind, Estimator):
             return kind(**state)
         model = kind()  # a parameter that the file lacks keeps its default
-        vars(model).update({key: state[key] for key in state if key not in _LEFT_BEHIND})
+        state = state if "network_" in state else upgraded(state)
+        vars(model).update({key: state[key] for key in state.keys() - {*_LEFT_BEHIND, *_VIEWS}})
         check_whole(model)
         return model
 
 
-_MODEL_FILE = TreeFile("model", 2, _ModelParts(), __version__)
+_MODEL_FILE = TreeFile("model", 3, _ModelParts(), __version__)
 
 
 def _estimator_state(model: Estimator) -> dict[str, Any]:
@@ -122,4 +129,4 @@ def _estimator_state(model: Estimator) -> dict[str, Any]:
         and not isinstance(getattr(type(model), name, None), cached_property)
     }
     # First, so that tensors which other parts share are named after the model's own weights.
-    return {name: state[name] for name in ("coefs_", "intercepts_", "scaling_")} | state
+    return {name: list(getattr(model, name, [])) for name in _VIEWS} | state

@@ -1,39 +1,32 @@
 """The sparse autoencoder: one hidden layer."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from saestack.compute.arrays import to_numpy
-from saestack.compute.rows import Rows
-from saestack.data.scaling import Floats
-from saestack.estimators.autoencoder import Autoencoder, float_type, variance_explained
-from saestack.estimators.diagnostics import SAMPLE_ROWS, diagnose, has_collapsed, warn_of_collapse
-from saestack.network import start
-from saestack.network.activations import ACTIVATIONS
-from saestack.network.cost import Cost
-from saestack.network.layers import Dense, Layout, pack
-from saestack.network.losses import SquaredError
-from saestack.network.moments import Moments
+from saestack.compute.arrays import Floats, to_numpy
+from saestack.data.inputs import Inputs
+from saestack.estimators.autoencoder import DecoderMixin, float_type, given_inputs, given_layers
+from saestack.estimators.base import Estimator
+from saestack.estimators.diagnostics import warn_of_collapse
+from saestack.network.layers import pack
+from saestack.network.network import Network
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
 from saestack.solvers.gradient_check import gradient_error
 from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import on_host
-from saestack.training import defaults
-from saestack.training.settings import check_settings, chosen
-from saestack.training.trainer import Trainer
+from saestack.training.data import Data
+from saestack.training.layer import LayerPlan, LayerSettings, TrainedLayer
+from saestack.training.settings import check_settings
+from saestack.training.stack import pretrain
+from saestack.training.trainer import Solver, Trainer
 
-_START_ROWS = 512
-_FEW_UNITS, _FEW_COLUMNS = 3, 128  # up to these, the start decides the result, and trials are cheap
-_STARTS, _TRIAL_ITERATIONS = 6, 15
-_SAFE_DECAY = 0.2  # as a share of the λ at which a layer collapses
 _CHECKED_DIRECTIONS = 8  # each moves every weight, so a few show a fault in any
-_ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +65,7 @@ class ObjectiveValue:
 
 
 @dataclass(eq=False, repr=False)
-class SparseAutoencoder(Autoencoder):
+class SparseAutoencoder(DecoderMixin, Estimator):
     """Learn features of unlabelled rows, with a = f(x W1 + b1) and x̂ = g(a W2 + b2).
 
     On the scaled data it minimises
@@ -130,6 +123,8 @@ class SparseAutoencoder(Autoencoder):
         Applied before the first layer, and undone after the last.
     columns_ : ColumnEncoder or None
         How a DataFrame's columns become numbers.
+    inputs_, network_ : Inputs, Network
+        The whole model: the two attributes above and what fills an empty cell, then the layers.
     n_components_, decoder_, sparsity_weight_, weight_decay_
         The settings that were used.
     history_ : dict of str to ndarray
@@ -164,39 +159,53 @@ class SparseAutoencoder(Autoencoder):
     max_iter: int = 400
     warm_start: bool = False
 
-    if TYPE_CHECKING:
-        n_components_: int = field(init=False)
-        decoder_: str = field(init=False)
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from X, of shape (n_rows, n_columns). ``y`` is ignored."""
-        return self._fit(X, sample_weight, one_batch=False)
+        with self._training(afresh=not self.warm_start) as trainer:
+            self._train(trainer, self._read(trainer, X, sample_weight), Solver(self.solver))
+        return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: object, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn from one more batch, best of some hundred rows. The first fixes the scaling."""
-        return self._fit(X, sample_weight, one_batch=True)
+        with self._training(afresh=False, resumable=False) as trainer:
+            self._train(trainer, *self._read_batch(trainer, X, sample_weight))
+        return self
 
-    def objective(self, X: Any, sample_weight: Any = None) -> ObjectiveValue:
+    @property
+    def n_components_(self) -> int:
+        """The hidden units."""
+        return self.hidden_layer_sizes_[0]
+
+    @property
+    def decoder_(self) -> str:
+        """The decoder's activation."""
+        return self.activations_[1]
+
+    def objective(self, X: object, sample_weight: ArrayLike | None = None) -> ObjectiveValue:
         """Return J's terms and gradient at the fitted weights, exactly, on all rows of X."""
+        layers = self._network.dense_layers
+        cost = self._trained.plan.cost(layers)
         with self._scaled_rows(X, sample_weight) as rows:
-            model = self._model(self._layers)
-            terms, gradient = Objective(model, rows)(rows.runner.put(pack(self._layers)))
+            terms, gradient = Objective(cost, rows)(rows.runner.put(pack(layers)))
         values = on_host(terms)
-        weights, biases, _ = map(list, zip(*model.layout.unpack(to_numpy(gradient)), strict=True))
+        weights, biases, _ = map(list, zip(*cost.layout.unpack(to_numpy(gradient)), strict=True))
         return ObjectiveValue(
             values["loss"], values["weight_decay"], values["sparsity"], weights, biases
         )
 
-    def check_gradient(self, X: Any) -> float:
+    def check_gradient(self, X: object) -> float:
         """Return the relative error of J's gradient on X against finite differences.
 
         It is taken in float64, near the fitted weights. A wrong gradient gives 1e-3 or more.
         """
-        theta = pack(self._layers).astype(np.float64)
+        layers = self._network.dense_layers
+        cost, theta = self._trained.plan.cost(layers), pack(layers).astype(np.float64)
         # At a minimum there is nothing to compare.
         theta += 0.05 * np.random.default_rng(1).standard_normal(len(theta))
         with self._scaled_rows(X, dtype=np.float64) as rows:
-            objective, put = Objective(self._model(self._layers), rows.cached()), rows.runner.put
+            objective, put = Objective(cost, rows.cached()), rows.runner.put
             return gradient_error(
                 lambda point: sum(objective.terms(put(point)).values()),
                 to_numpy(objective(put(theta))[1]),
@@ -224,142 +233,43 @@ class SparseAutoencoder(Autoencoder):
         self = cls(**tutorial | settings)  # type: ignore[arg-type]
         check_settings(self.get_params(), self._rules)
         for name in (*tutorial, "activation"):
-            if getattr(self, name) == "auto" or (name == "scaling" and type(self.scaling) is str):
-                raise ValueError(f"{name}={getattr(self, name)!r} needs data. Give its value.")
-        self._adopt_weights(coefs, intercepts, (self.activation, self.decoder))
-        self.n_components = self.n_components_ = self.hidden_layer_sizes_[0]
-        self.decoder_ = self.decoder
+            if getattr(self, name) == "auto":
+                raise ValueError(f"{name}='auto' needs data. Give its value.")
+        layers = given_layers(coefs, intercepts, (self.activation, self.decoder), self.dtype)
+        self.inputs_, self.network_ = given_inputs(self.scaling, layers[0]), Network((*layers,), 1)
+        self.n_components, self.stages_, self.diagnostics_ = self.n_components_, [], []
         self.sparsity_weight_ = float(self.sparsity_weight)
         self.weight_decay_ = float(self.weight_decay)
         return self
 
-    def _fit(self, X: Any, sample_weight: Any, *, one_batch: bool) -> Self:
-        with self._training(one_batch=one_batch) as trainer:
-            rows, reach = self._unlabelled_rows(trainer, X, sample_weight)
-            self._train(trainer, rows, reach, "layer 1", Pace())
+    @property
+    def _settings(self) -> LayerSettings:
+        return LayerSettings(*(getattr(self, each.name) for each in fields(LayerSettings)))
+
+    @property
+    def _trained(self) -> TrainedLayer:
+        """The fitted layer, for training to carry on from."""
+        encoder, decoder = self._network.dense_layers
+        plan = LayerPlan(
+            encoder.n_outputs,
+            encoder.activation,
+            decoder.activation,
+            Sparsity(self.sparsity_target, self.sparsity_weight_),
+            self.weight_decay_,
+            Noise(self.masking_noise, self.gaussian_noise),
+            self.max_iter,
+        )
+        return TrainedLayer(self._settings, plan, encoder, decoder, self.stages_, self.diagnostics_)
+
+    def _train(self, trainer: Trainer, data: Data, solver: Solver) -> None:
+        earlier = [self._trained] if self.__sklearn_is_fitted__() else []
+        (layer,) = pretrain(trainer, [self._settings], data, solver, Pace(), earlier)
+        self._keep(data.inputs, layer)
+
+    def _keep(self, inputs: Inputs, layer: TrainedLayer) -> Self:
+        self.inputs_, self.network_ = inputs, Network((layer.encoder, layer.decoder), 1)
+        self.sparsity_weight_ = layer.plan.sparsity.weight
+        self.weight_decay_ = layer.plan.weight_decay
+        self.stages_, self.diagnostics_ = list(layer.stages), list(layer.diagnostics)
+        warn_of_collapse(layer)
         return self
-
-    def _train(
-        self, trainer: Trainer, rows: Rows, reach: tuple[float, float], name: str, pace: Pace
-    ) -> None:
-        """Fit to scaled rows, whose values lie within `reach`. Stacks call this for each layer."""
-        rng = trainer.rng()
-        sample = rows.sample(SAMPLE_ROWS, rng)
-        block = sample.block()
-        moments = Moments.of(block)
-        self._choose_settings(moments, reach, trainer.resumes)
-        self._refuse_unreachable(reach, trainer.resumes)
-        is_chancy = self.n_components_ <= _FEW_UNITS and rows.n_columns <= _FEW_COLUMNS
-        if trainer.resumes:
-            layers = self._layers
-        elif is_chancy and self.solver == "auto":
-            layers = self._best_start(trainer, sample, moments, rng)
-        else:
-            layers = self._start(moments, rng)
-        model = replace(self._model(layers), noise=Noise(self.masking_noise, self.gaussian_noise))
-        layers = trainer.minimise(name, Objective(model, rows), layers, self.max_iter, pace=pace)
-        self._keep(layers, 1)
-        self.stages_ = trainer.stages[-1:]
-        explained = variance_explained(sample, layers)
-        found = diagnose(layers[:1], block.x, block.weight)[0]
-        self.diagnostics_ = [
-            replace(found, sparsity_target=self.sparsity_target, variance_explained=explained)
-        ]
-        is_brief = trainer.interrupted or trainer.share is not None
-        had_time = not is_brief and self.max_iter >= _ITERATIONS_TO_LEARN[self.solver]
-        if had_time and moments.variances.any() and has_collapsed(self.diagnostics_[0]):
-            warn_of_collapse(name, self.diagnostics_[0], self._suspects(name, moments))
-
-    def _start(self, moments: Moments, rng: np.random.Generator) -> list[Dense]:
-        """The tutorial's start for its solver, or else one fitted to the sample."""
-        x, mean = moments.x, moments.mean
-        n_units, activation = self.n_components_, chosen(self.activation, "sigmoid")
-        if self.solver == "lbfgs":
-            return [
-                start.uniform_layer(len(mean), n_units, activation, rng),
-                start.uniform_layer(n_units, len(mean), self.decoder_, rng),
-            ]
-        few = x[rng.permutation(len(x))[:_START_ROWS]]
-        return [
-            start.fitted_encoder(few, n_units, activation, self.sparsity_target, rng),
-            start.mean_decoder(mean, n_units, self.decoder_),
-        ]
-
-    def _best_start(
-        self, trainer: Trainer, sample: Rows, moments: Moments, rng: np.random.Generator
-    ) -> list[Dense]:
-        """The start that does best in a short trial.
-
-        A unit can't turn round in training, and with few units no other makes up for one that
-        faces the wrong way.
-        """
-        starts = [self._start(moments, rng) for _ in range(_STARTS)]
-        objective = Objective(self._model(starts[0]), sample)
-
-        def reached(layers: list[Dense]) -> float:
-            trained = trainer.try_out(objective, layers, _TRIAL_ITERATIONS, None)
-            return float(sum(objective.terms(pack(trained)).values()))
-
-        return min(starts, key=reached)
-
-    def _choose_settings(self, moments: Moments, reach: tuple[float, float], resumes: bool) -> None:
-        if resumes:
-            self._refuse_changes(
-                n_components=self.n_components_,
-                decoder=self.decoder_,
-                activation=self.activations_[0],
-            )
-        else:
-            width = defaults.code_width(len(moments.mean))
-            self.n_components_ = int(chosen(self.n_components, width))
-            self.decoder_ = chosen(self.decoder, defaults.decoder(*reach))
-            self.sparsity_weight_ = defaults.sparsity_weight(moments.variances, self.n_components_)
-            self.weight_decay_ = self._usual_decay(moments)
-        self.sparsity_weight_ = float(chosen(self.sparsity_weight, self.sparsity_weight_))
-        self.weight_decay_ = float(chosen(self.weight_decay, self.weight_decay_))
-
-    def _usual_decay(self, moments: Moments) -> float:
-        """The default λ. A sigmoid decoder is nearly flat at a rare flag's mean, so bears less."""
-        decay = defaults.weight_decay(moments.variances, self.n_components_)
-        if self.decoder_ != "sigmoid":
-            return decay
-        encoder = ACTIVATIONS[chosen(self.activation, "sigmoid")]
-        low, high = encoder.bounds
-        slope = encoder.slope(np.array([low + self.sparsity_target * (high - low)])).item()
-        most = moments.collapsing_decay(slope, ACTIVATIONS[self.decoder_].slope(moments.mean))
-        return min(decay, _SAFE_DECAY * most)
-
-    def _refuse_unreachable(self, reach: tuple[float, float], resumes: bool) -> None:
-        low, high = ACTIVATIONS[self.decoder_].bounds
-        # Later rows are bound to stray a little beyond the range that the scaling was learnt on.
-        slack = np.inf if resumes and not self.scaling_.is_identity else 1e-6
-        if self.decoder != "auto" and (reach[0] < low - slack or reach[1] > high + slack):
-            raise ValueError(
-                f"decoder={self.decoder!r} gives values from {low:g} to {high:g}, but the input of "
-                f"this layer runs from {reach[0]:.3g} to {reach[1]:.3g}. Use decoder='linear', or "
-                "for a first layer scaling='minmax'."
-            )
-
-    def _model(self, layers: Sequence[Dense]) -> Cost:
-        sparsity = Sparsity(self.sparsity_target, self.sparsity_weight_)
-        return Cost(Layout.of(layers), SquaredError(), (self.weight_decay_,) * 2, sparsity)
-
-    def _suspects(self, name: str, moments: Moments) -> list[str]:
-        """The settings that are far enough from the usual to explain a collapse."""
-        variances = moments.variances
-        usual = {
-            "weight_decay": self._usual_decay(moments),
-            "sparsity_weight": defaults.sparsity_weight(variances, self.n_components_),
-        }
-        causes = [
-            f"{setting}={getattr(self, setting)!r} (try 'auto', about {value:.1g})"
-            for setting, value in usual.items()
-            if chosen(getattr(self, setting), value) > 3 * value
-        ]
-        if self.scaling_.method == "none" and name == "layer 1" and not 1e-3 < variances.max() < 50:
-            causes.insert(0, "scaling=None (try 'auto')")
-        if self.sparsity_target < 0.01:
-            causes.append(f"sparsity_target={self.sparsity_target!r} (try 0.1)")
-        if self.gaussian_noise**2 > variances.mean():
-            causes.append(f"gaussian_noise={self.gaussian_noise!r} (more than the data's spread)")
-        return causes

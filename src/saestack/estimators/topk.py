@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,21 +15,24 @@ from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.data.scaling import Floats, Scaling
 from saestack.data.scaling_rules import Bounds
-from saestack.estimators.autoencoder import Autoencoder, float_type, variance_explained
-from saestack.estimators.diagnostics import SAMPLE_ROWS, Diagnostics
+from saestack.estimators.autoencoder import DecoderMixin, float_type, given_inputs, given_layers
+from saestack.estimators.base import Estimator
 from saestack.network.cost import weighted
+from saestack.network.layers import Dense
+from saestack.network.network import Network
 from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_objective import Dictionary
 from saestack.solvers.problem import State
 from saestack.solvers.rowwise import rowwise
 from saestack.training import topk_defaults
+from saestack.training.diagnostics import SAMPLE_ROWS, Diagnostics, variance_explained
 from saestack.training.settings import AUTO, COUNT, RULES, Rule, check_settings, chosen, number
 
 _USES_TO_JUDGE = 64  # a unit is called dead if it is silent while the mean one fires this often
 
 
 @dataclass(eq=False, repr=False)
-class TopKAutoencoder(Autoencoder):
+class TopKAutoencoder(DecoderMixin, Estimator):
     """Learn a wide dictionary, with a = topk(relu(x W1 + b1)) and x̂ = a W2 + b2.
 
     Each row keeps its k largest activations. On the scaled data it minimises
@@ -87,42 +90,46 @@ class TopKAutoencoder(Autoencoder):
         "n_epochs": number(lambda value: 0 < value < np.inf, "a number above 0") | AUTO,
     }
 
-    if TYPE_CHECKING:
-        n_components_: int = field(init=False)
-        k_: int = field(init=False)
-        n_epochs_: float = field(init=False)
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from X, of shape (n_rows, n_columns). ``y`` is ignored."""
         with self._training() as trainer:
-            rows, reach = self._unlabelled_rows(trainer, X, sample_weight)
-            self._choose_settings(rows.n_rows, rows.n_columns)
+            data = self._read(trainer, X, sample_weight)
+            rows = data.rows
+            n_units, k, self.n_epochs_ = self._choose_settings(rows.n_rows, rows.n_columns)
             began = time.perf_counter()
             # Differences below the rounding of the largest value are no measure of a row.
-            largest = np.nan_to_num(np.abs(reach), posinf=1).max()
+            largest = np.nan_to_num(np.abs(data.data_range), posinf=1).max()
             least_size = float(10 * np.finfo(self.dtype).eps * largest)
-            objective, theta = Dictionary.start(
-                rows, self.n_components_, self.k_, least_size, trainer.rng()
-            )
+            objective, theta = Dictionary.start(rows, n_units, k, least_size, trainer.rng())
             state, schedule = State(theta), topk_defaults.schedule(rows.n_rows, self.n_epochs_)
             iterations = rowwise(objective, state, trainer.rng(), schedule)
             trainer.drive("layer 1", iterations, state, schedule.n_rounds, began=began)
-            self._keep(objective.layers(state.theta), 1)
+            self.network_ = topk_network(objective.layers(state.theta), k)
             self.diagnostics_ = [self._diagnose(rows, trainer.rng())]
         return self
 
-    def transform(self, X: Any, layer: int = -1) -> Any:
+    @property
+    def n_components_(self) -> int:
+        """The units in the dictionary."""
+        return self.hidden_layer_sizes_[0]
+
+    @property
+    def k_(self) -> int:
+        """The most units that are active in a row."""
+        return self._encoder.k
+
+    def transform(self, X: object, layer: int = -1) -> Any:
         """Return the codes as a CSR array of shape (n_rows, n_components), k a row at most."""
         self._depth(layer)
         encoder = _RecordEncoder(self.coefs_[0], self.intercepts_[0], self.k_)
-        records = self._apply(X, [encoder], dtype=_record(encoder.weight.dtype))  # type: ignore[list-item]
+        records = self._apply(X, [encoder], dtype=_record(encoder.weight.dtype))
         records = np.asarray(records)  # for Dask input they are lazy
         codes = Codes(records["unit"], records["value"]).to_csr(self.n_components_)
         codes.eliminate_zeros()
         codes.sort_indices()
         return codes
 
-    def inverse_transform(self, X: Any, layer: int = -1) -> Floats:
+    def inverse_transform(self, X: object, layer: int = -1) -> Floats:
         """Decode sparse or dense codes, and return rows in the data's own units."""
         self._depth(layer)
         codes = check_array(X, accept_sparse="csr", dtype=self.coefs_[1].dtype)
@@ -143,37 +150,34 @@ class TopKAutoencoder(Autoencoder):
         usual = {"scaling": None, "dtype": float_type(coefs)}
         self = cls(k=k, **usual | settings)  # type: ignore[arg-type]
         check_settings(self.get_params(), self._rules | {"k": COUNT})
-        if isinstance(self.scaling, str):
-            raise ValueError(f"scaling={self.scaling!r} needs data. Give a Scaling, or None.")
-        self._adopt_weights(coefs, intercepts, ("topk", "linear"))
-        self.n_components = self.n_components_ = self.hidden_layer_sizes_[0]
+        layers = given_layers(coefs, intercepts, ("topk", "linear"), self.dtype)
+        self.inputs_, self.network_ = given_inputs(self.scaling, layers[0]), topk_network(layers, k)
+        self.n_components, self.stages_, self.diagnostics_ = self.n_components_, [], []
         if k > self.n_components_:
             raise ValueError(f"The weights need at least k={k} units; got {self.n_components_}.")
-        self.k_ = int(k)
         return self
 
     @property
-    def _layers(self) -> list[Any]:
-        encoder, decoder = super()._layers
-        return [Encoder(*encoder[:2], self.k_), Decoder(*decoder[:2])]
+    def _encoder(self) -> Encoder:
+        return cast(Encoder, self.network_.layers[0])
 
     def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
         if not isinstance(self.scaling, str) or self.scaling != "auto":
             return super()._learn_scaling(raw, bounds)
         return topk_defaults.scaling(raw, bounds)
 
-    def _choose_settings(self, n_rows: int, n_columns: int) -> None:
+    def _choose_settings(self, n_rows: int, n_columns: int) -> tuple[int, int, float]:
+        """The units, k and the epochs."""
         usual = max(topk_defaults.n_components(n_rows, n_columns), 4 * chosen(self.k, 0))
-        self.n_components_ = n_units = int(chosen(self.n_components, usual))
-        self.k_ = int(chosen(self.k, topk_defaults.k(n_units, n_columns)))
-        if self.k_ > n_units:
-            raise ValueError(f"k={self.k_} is more than the n_components={n_units} to choose from.")
-        self.n_epochs_ = float(
-            chosen(self.n_epochs, topk_defaults.n_epochs(n_rows, n_columns, n_units, self.k_))
-        )
+        n_units = int(chosen(self.n_components, usual))
+        k = int(chosen(self.k, topk_defaults.k(n_units, n_columns)))
+        if k > n_units:
+            raise ValueError(f"k={k} is more than the n_components={n_units} to choose from.")
+        n_epochs = chosen(self.n_epochs, topk_defaults.n_epochs(n_rows, n_columns, n_units, k))
+        return n_units, k, float(n_epochs)
 
     def _diagnose(self, rows: Rows, rng: np.random.Generator) -> Diagnostics:
-        n_units, encoder = self.n_components_, self._layers[0].like(rows.first)
+        n_units, encoder = self.n_components_, self._encoder.like(rows.first)
 
         def count(block: Block) -> Sums:
             units, values = encoder.forward(block.x)
@@ -182,9 +186,15 @@ class TopKAutoencoder(Autoencoder):
 
         sample = rows.sample(max(SAMPLE_ROWS, _USES_TO_JUDGE * n_units // self.k_), rng)
         share = to_numpy(sample.sum(count, n_units)["uses"]) / sample.total_weight
-        explained = variance_explained(sample.sample(SAMPLE_ROWS, rng), self._layers)
+        explained = variance_explained(sample.sample(SAMPLE_ROWS, rng), self.network_.layers)
         dead, saturated = np.flatnonzero(share == 0), np.flatnonzero(share > 0.95)
         return Diagnostics(share, None, dead, saturated, explained)
+
+
+def topk_network(layers: Sequence[Dense], k: int) -> Network:
+    encoder, decoder = layers
+    kinds = Encoder(encoder.weight, encoder.bias, int(k)), Decoder(decoder.weight, decoder.bias)
+    return Network(kinds, 1).to_numpy()
 
 
 def _record(dtype: Any) -> np.dtype[Any]:

@@ -7,48 +7,66 @@ from typing import Any
 
 import numpy as np
 
+from saestack.data.inputs import Inputs
+from saestack.data.scaling import Scaling
+from saestack.estimators.autoencoder import DecoderMixin
+from saestack.estimators.base import Estimator
 from saestack.network.activations import ACTIVATIONS
+from saestack.network.distance import Distance
+from saestack.network.layers import Dense
+from saestack.network.network import Network
+from saestack.network.topk import Decoder, Encoder
 
 
-def check_whole(model: Any) -> None:
+def check_whole(model: Estimator) -> None:
     """Raise a ValueError that names the first part that is wrong."""
     for name in vars(model):
-        _require(not callable(getattr(type(model), name, None)), name)
-    n_scaled = _check_scaling("scaling_", model.scaling_, _n_features(model))
-    widths = [n_scaled, *map(len, model.intercepts_)]
-    n_hidden, n_layers = len(model.hidden_layer_sizes_), len(widths) - 1
-    _require(len(model.coefs_) == len(model.activations_) == n_layers > n_hidden > 0, "coefs_")
-    _require(list(model.hidden_layer_sizes_) == widths[1 : n_hidden + 1], "hidden_layer_sizes_")
-    for depth, weight in enumerate(model.coefs_):
-        _check_floats(f"coefs_[{depth}]", weight, *widths[depth : depth + 2])
-        _check_floats(f"intercepts_[{depth}]", model.intercepts_[depth], widths[depth + 1])
-        _require(weight.dtype in (np.float32, np.float64), f"coefs_[{depth}]")
-
-    if hasattr(type(model), "k"):
-        _require(model.activations_ == ["topk", "linear"], "activations_")
-        _require(_is_count(model.n_components_, widths[1], widths[1]), "n_components_")
-        _require(_is_count(model.k_, 1, widths[1]), "k_")
-    else:
-        _require(set(model.activations_) <= set(ACTIVATIONS), "activations_")
+        shadowed = getattr(type(model), name, None)
+        _require(not callable(shadowed) and not isinstance(shadowed, property), name)
+    network, n_scaled = model.network_, _check_inputs(model.inputs_)
+    n_outputs = _check_network(network, n_scaled)
     if hasattr(model, "predict_proba"):
-        _require(model.classes_.shape == (widths[-1],), "classes_")
+        _require(model.classes_.shape == (n_outputs,), "classes_")
     elif hasattr(model, "decision_function"):
         _check_distance("residual_distance_", model.residual_distance_, n_scaled)
-        _check_distance("code_distance_", model.code_distance_, widths[n_hidden])
+        _check_distance("code_distance_", model.code_distance_, network.encoders[-1].n_outputs)
         _check_floats("offset_", model.offset_)
     elif hasattr(model, "predict"):
-        _check_scaling("target_scaling_", model.target_scaling_, widths[-1])
-        _require(model.is_single_target_ in (False, widths[-1] == 1), "is_single_target_")
-    if hasattr(model, "reconstruct"):
-        _require(widths[-1] == n_scaled and n_layers == 2 * n_hidden, "coefs_")
+        _check_scaling("target_scaling_", model.target_scaling_, n_outputs)
+        _require(model.is_single_target_ in (False, n_outputs == 1), "is_single_target_")
+    if isinstance(model, DecoderMixin):
+        _require(n_outputs == n_scaled and len(network.top) == network.n_encoders, "coefs_")
 
 
-def _n_features(model: Any) -> int:
-    columns = model.columns_
-    if columns is None:
-        return int(model.n_features_in_)
+def _check_network(network: Network, width: int) -> int:
+    """Return the width of its output, given that of its input."""
+    _require(_is_count(network.n_encoders, 1, len(network.layers)), "hidden_layer_sizes_")
+    for depth, layer in enumerate(network.layers):
+        _require(layer.n_inputs == width, f"layer {depth + 1}")
+        if isinstance(layer, Dense | Encoder | Decoder):
+            _check_floats(f"coefs_[{depth}]", layer.weight, width, layer.n_outputs)
+            _check_floats(f"intercepts_[{depth}]", layer.bias, layer.n_outputs)
+            _require(layer.weight.dtype in (np.float32, np.float64), f"coefs_[{depth}]")
+        if isinstance(layer, Dense):
+            _require(layer.activation in ACTIVATIONS, "activations_")
+        if isinstance(layer, Encoder):
+            _require(_is_count(layer.k, 1, layer.n_outputs), "k_")
+        width = layer.n_outputs
+    return width
+
+
+def _check_inputs(inputs: Inputs) -> int:
+    """Return the width of the scaled rows."""
+    n_features = inputs.n_features if inputs.columns is None else _n_features(inputs)
+    _require(inputs.dtype in ("float32", "float64"), "inputs_.dtype")
+    _require(inputs.fill is None or inputs.fill.shape == (n_features,), "inputs_.fill")
+    return _check_scaling("scaling_", inputs.scaling, n_features)
+
+
+def _n_features(inputs: Inputs) -> int:
+    columns: Any = inputs.columns
     window = getattr(columns, "window", 1)
-    _require(_is_count(window, 1, len(model.scaling_.offset)), "columns_.window")
+    _require(_is_count(window, 1, inputs.n_features), "columns_.window")
     _require(getattr(columns, "group_column", None) in (None, *columns.input_names), "columns_")
     texts = [columns.input_names, *columns.categories.values(), [*columns.date_columns.values()]]
     _require(all(map(_is_text, texts)), "columns_")
@@ -57,11 +75,11 @@ def _n_features(model: Any) -> int:
     return n_features
 
 
-def _check_scaling(name: str, scaling: Any, n_columns: int) -> int:
+def _check_scaling(name: str, scaling: Scaling, n_columns: int) -> int:
     """Return how many columns it gives."""
     for part in ("offset", "scale", *["squash"] * (scaling.squash is not None)):
         _check_floats(f"{name}.{part}", getattr(scaling, part), n_columns)
-    _require(scaling.scale.all(), f"{name}.scale")
+    _require(bool(scaling.scale.all()), f"{name}.scale")
     if scaling.rotation is None:
         _require(scaling.unrotation is None, f"{name}.unrotation")
         return n_columns
@@ -71,7 +89,7 @@ def _check_scaling(name: str, scaling: Any, n_columns: int) -> int:
     return n_scaled
 
 
-def _check_distance(name: str, distance: Any, width: int) -> None:
+def _check_distance(name: str, distance: Distance, width: int) -> None:
     _check_floats(f"{name}.mean", distance.mean, width)
     _check_floats(f"{name}.gains", distance.gains, len(distance.gains))
     _check_floats(f"{name}.directions", distance.directions, width, len(distance.gains))
@@ -87,11 +105,11 @@ def _check_floats(name: str, value: Any, *shape: int) -> None:
         warnings.warn(f"The model's {name} holds NaN or infinity. Fit it again.", stacklevel=2)
 
 
-def _is_count(value: Any, least: int, most: int) -> bool:
+def _is_count(value: object, least: int, most: int) -> bool:
     return isinstance(value, Integral) and least <= int(value) <= most
 
 
-def _is_text(items: Iterable[Any]) -> bool:
+def _is_text(items: Iterable[object]) -> bool:
     return isinstance(items, list) and all(isinstance(item, str) for item in items)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from saestack.compute.arrays import Array
-from saestack.network.layers import Layer, forward
+from saestack.network.layers import Dense, Layer, forward
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,14 @@ class Network:
     def top(self) -> tuple[Layer, ...]:
         """The layers after the deepest codes: the decoders, or the head."""
         return self.layers[self.n_encoders :]
+
+    @property
+    def dense_layers(self) -> list[Dense]:
+        """The layers, for work that only a plain stack of matrices can do."""
+        dense = [layer for layer in self.layers if isinstance(layer, Dense)]
+        if len(dense) < len(self.layers):
+            raise ValueError("This needs a network of dense layers alone.")
+        return dense
 
     @property
     def sizes(self) -> tuple[int, ...]:

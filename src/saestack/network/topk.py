@@ -37,6 +37,7 @@ class Encoder(_Layer):
     """Keeps each row's k largest entries of x W + b, and of those the ones above zero."""
 
     k: int
+    activation = "topk"
 
     def forward(self, x: Array) -> Codes:
         z = x @ self.weight
@@ -47,6 +48,8 @@ class Encoder(_Layer):
 
 class Decoder(_Layer):
     """Adds up the rows of W, the atoms, that the codes name."""
+
+    activation = "linear"
 
     def forward(self, codes: Codes) -> Array:
         x = combine(codes, self.weight)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
+from saestack.data import matrices
 from saestack.data.scaling import Floats
 from saestack.data.sources import SparseMatrix
-from saestack.estimators import inputs
 from saestack.estimators.base import Estimator
 from saestack.plots.features import Features, Kind, Model, earlier_steps, estimator_of
 from saestack.plots.row_names import RowNames, own_row_names
@@ -41,7 +42,7 @@ class Trial:
         if not self.n_rows:
             raise ValueError("X has no rows, so there is nothing to show.")
         self.y, self._y_names = self._one_a_row(y), _column_names(y)
-        frame = inputs.as_frame(X)
+        frame = matrices.as_frame(X)
         if row_names is None and frame is not None and len(frame) == self.n_rows:
             row_names = own_row_names(self.model, frame)
         self.row_names = RowNames(row_names, self.n_rows)
@@ -92,15 +93,15 @@ class Trial:
 
     def rows(self, index: NDArray[np.intp]) -> Floats:
         distinct, places = np.unique(index, return_inverse=True)  # files are read in rising order
-        rows = np.asarray(self.matrix[distinct], dtype=np.float64)
-        inputs.refuse_non_finite(rows)
+        rows = self.model.inputs_.filled(np.asarray(self.matrix[distinct], dtype=np.float64))
+        matrices.refuse_non_finite(rows)
         return rows[places]
 
     def blocks(self, width: int = 0) -> Iterator[tuple[int, NDArray[Any]]]:
         """Each block's first row, and its rows. `width` is that of what will be made from them."""
         size = min(_BLOCK_ROWS, max(_BLOCK_CELLS // max(self.n_columns, width), 1))
         for start in range(0, self.n_rows, size):
-            yield start, self.matrix[start : start + size]
+            yield start, self.model.inputs_.filled(self.matrix[start : start + size])
 
     def as_pictures(self, rows: Floats) -> Floats:
         """Rows as tiles from 0 to 1, on the scale of the data."""
@@ -200,8 +201,7 @@ class Trial:
 def for_encoded_rows(model: Estimator) -> Any:
     """A copy that takes and gives plain arrays, so that a table is encoded only once."""
     plain: Any = copy(model)
-    plain.columns_, plain.n_features_in_ = None, len(model.scaling_.offset)
-    vars(plain).pop("feature_names_in_", None)
+    plain.inputs_ = replace(model.inputs_, columns=None)
     vars(plain).pop("_sklearn_output_config", None)
     return plain.set_output(transform="default")
 

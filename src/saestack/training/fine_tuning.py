@@ -20,7 +20,7 @@ from saestack.network.span import RowSpan
 from saestack.solvers.momentum import ROUGH
 from saestack.training import defaults
 from saestack.training.settings import chosen
-from saestack.training.trainer import Trainer
+from saestack.training.trainer import Solver, Trainer
 from saestack.training.validation import Ladder, Trial
 
 _NEIGHBOUR_ROWS = 1024
@@ -29,8 +29,8 @@ _TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A supervised estimator's settings. A decay that is "auto" takes the value of `decay`."""
+class HeadPlan:
+    """The settings of the head and fine-tuning. A decay that is "auto" takes `decay`."""
 
     loss: Loss
     head_intercept: bool
@@ -42,6 +42,7 @@ class Recipe:
     fine_tunes: bool
     head_max_iter: int
     max_iter: int | str
+    solver: Solver
 
     @property
     def has_classes(self) -> bool:
@@ -91,7 +92,13 @@ class Recipe:
         objective = self.objective([head], codes_of(rows, encoders))
         pace = replace(ROUGH, exact_tol=0.005) if self.fine_tunes else None
         return encoders + trainer.minimise(
-            "head", objective, [head], self.head_max_iter, pace=pace, essential=True
+            "head",
+            objective,
+            [head],
+            self.head_max_iter,
+            solver=self.solver,
+            pace=pace,
+            essential=True,
         )
 
     def fine_tune(
@@ -119,7 +126,7 @@ class Recipe:
             limit = sys.maxsize if pace.rounds else 0
         watched = None if held_out is None else self.objective(layers, held_out.cached())
         return trainer.minimise(
-            "fine-tuning", objective, layers, limit, pace=pace, held_out=watched
+            "fine-tuning", objective, layers, limit, solver=self.solver, pace=pace, held_out=watched
         )
 
     def _with_consistency(

@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import METHODS
+from saestack.errors import ParameterError
+
+Setting = TypeVar("Setting")
 
 
 class Rule(NamedTuple):
@@ -95,21 +98,32 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
-def check_settings(settings: Mapping[str, Any], rules: Mapping[str, Rule]) -> None:
-    """Raise a ValueError that names the first setting at fault."""
+def check_settings(settings: Mapping[str, object], rules: Mapping[str, Rule]) -> None:
+    """Raise a ParameterError for the first setting at fault."""
     for name, value in settings.items():
         per_layer = name in PER_LAYER and "hidden_layer_sizes" in settings
         values = as_list(value) if per_layer else [value]
         if name in rules and not all(map(rules[name].allows, values)):
-            raise ValueError(f"{name} must be {rules[name].wording}; got {value!r}.")
+            raise ParameterError(f"{name} must be {rules[name].wording}; got {value!r}.", name)
         is_noise = name in _NOISY and any(each not in (0, "auto") for each in values)
         if is_noise and settings["solver"] == "lbfgs":
-            raise ValueError(
+            raise ParameterError(
                 f"{name}={value!r} makes the objective random, and the line search of "
-                f"solver='lbfgs' needs a fixed one. Use solver='auto', or {name}=0."
+                f"solver='lbfgs' needs a fixed one. Use solver='auto', or {name}=0.",
+                name,
             )
 
 
-def chosen(setting: Any, default: Any) -> Any:
+def chosen(setting: Setting | str, default: Setting) -> Setting:
     """The user's setting, or `default` where that is "auto"."""
-    return default if isinstance(setting, str) and setting == "auto" else setting
+    return default if isinstance(setting, str) and setting == "auto" else cast(Setting, setting)
+
+
+def refuse_change(name: str, setting: object, fitted: object) -> None:
+    """When a fit carries on, this setting must be "auto" or as it was fitted."""
+    if as_list(chosen(setting, fitted)) != as_list(fitted):
+        raise ParameterError(
+            f"{name}={setting!r}, but the fitted weights have {fitted!r}. "
+            "Leave it as it was, or fit afresh.",
+            name,
+        )

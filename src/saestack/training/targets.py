@@ -1,13 +1,15 @@
 """The rows that have targets, and ways to hold some of them out."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
 from saestack.training.copies import find_originals
+from saestack.training.data import Data
 from saestack.training.holdout import held_out_masks
 
 
@@ -27,6 +29,28 @@ class Labelled(NamedTuple):
     groups: NDArray[Any] | None
     raw: Rows
     """The same rows before any scaling, whose rounding could set a copy apart."""
+
+    @classmethod
+    def among(cls, data: Data, targets: Targets, groups: ArrayLike | None) -> "Labelled":
+        """Those of `data` that have a target and a weight. Its first rows are the targets'."""
+        is_labelled, rows, raw = targets.is_labelled, data.rows, data.raw
+        if targets.weight is not None:
+            is_labelled = is_labelled & (targets.weight > 0)
+        sources = np.flatnonzero(is_labelled)
+        if not len(sources):
+            raise ValueError("No row has both a target and a weight above zero.")
+        if groups is not None and np.shape(groups) != is_labelled.shape:
+            raise ValueError(f"groups has shape {np.shape(groups)}. Give one for each row of X.")
+        y, dtype = targets.values[sources], data.inputs.dtype
+        weights = None if targets.weight is None else targets.weight[sources].astype(dtype)
+        places = sources if raw.index is None else np.searchsorted(raw.index, sources)
+        return cls(
+            rows.labelled(places, y, weights),
+            targets.n_outputs,
+            y if y.ndim == 1 else None,
+            None if groups is None else np.asarray(groups)[sources],
+            replace(raw, y=targets.values, weight=None, index=sources),
+        )
 
     def masks(
         self, fraction: float, n_folds: int, split: str, rng: np.random.Generator

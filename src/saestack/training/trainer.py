@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +28,25 @@ from saestack.training.progress import progress_bar
 _PATIENCE = 10  # iterations without a lower held-out loss, after which early stopping ends a stage
 _BRIEF_ITERATIONS = 6
 _REMEMBERED_ROWS = 2048  # the most earlier rows that a batch of `partial_fit` is weighed against
+
+
+@dataclass(frozen=True)
+class Solver:
+    """How a plan's stages are minimised."""
+
+    name: str = "auto"
+    most_iterations: int = sys.maxsize
+    share: float = 1.0
+    """How far the weights move, from where a stage starts to where it ends."""
+
+    def for_one_more_batch(self, n_rows: int, n_before: int) -> "Solver":
+        """A few iterations, whose result counts as the batch does beside the earlier rows."""
+        return Solver(
+            self.name, _BRIEF_ITERATIONS, n_rows / (n_rows + min(n_before, _REMEMBERED_ROWS))
+        )
+
+
+_AUTO = Solver()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,17 +96,8 @@ class Trainer:
     """One fit's runner, randomness and stages. After Ctrl-C, later stages are cut short."""
 
     runner: Runner
-    solver: str
     seed: int
-    verbose: bool
-    resumes: bool = False
-    """Whether the fit carries on from fitted weights."""
-    is_stream: bool = False
-    """Whether this is a batch of `partial_fit`, even the first."""
-    rows_before: int | None = None
-    """For one more batch of `partial_fit`, the rows of the earlier ones."""
-    share: float | None = None
-    """For such a batch, how far the weights move towards those that suit it alone."""
+    verbose: bool = False
     stages: list[Stage] = field(default_factory=list)
     checkpoint: Checkpoint | None = None
     interrupted: bool = False
@@ -99,18 +108,11 @@ class Trainer:
         self._draws += 1
         return np.random.default_rng([self.seed, self._draws])
 
-    def depend_on(self, **data: Any) -> None:
+    def depend_on(self, **data: object) -> None:
         """Refuse a checkpoint that was made from other data."""
         if self.checkpoint is not None:
             for name, value in data.items():
                 self.checkpoint.match(name, value)
-
-    def count_rows(self, n_rows: int) -> int:
-        """Note the rows of this fit, and return those of all batches so far."""
-        if self.rows_before is None:
-            return n_rows
-        self.share = n_rows / (n_rows + min(self.rows_before, _REMEMBERED_ROWS))
-        return self.rows_before + n_rows
 
     def minimise(
         self,
@@ -119,6 +121,7 @@ class Trainer:
         start: Sequence[Dense],
         max_iter: int,
         *,
+        solver: Solver = _AUTO,
         pace: Pace | None = None,
         held_out: Objective | None = None,
         essential: bool = False,
@@ -129,16 +132,18 @@ class Trainer:
         """
         began, rng = time.perf_counter(), self.rng()
         start = layers = [layer.like(objective.rows.first) for layer in start]
-        max_iter = self._allowed(max_iter, essential)
+        max_iter = min(max_iter, solver.most_iterations)
+        if self.interrupted:
+            max_iter = min(max_iter, _BRIEF_ITERATIONS if essential else 0)
         span = None
-        if self.solver == "auto" and held_out is None and isinstance(objective, Objective):
+        if solver.name == "auto" and held_out is None and isinstance(objective, Objective):
             span = RowSpan.of(objective, start)  # held-out rows would lie outside it
             if span is not None:
                 layers = span.reduce(start)
                 objective = span.objective(objective, layers)
 
         state = State(pack(layers))
-        if self.solver == "auto":
+        if solver.name == "auto":
             iterations = auto(objective, state, rng, max_iter, pace or Pace())
         else:
             iterations = lbfgs(objective, state)
@@ -152,24 +157,21 @@ class Trainer:
         layers = Layout.of(layers).unpack(theta)
         if span is not None:
             layers = span.restore(layers)
-        return layers if self.share is None else blend(start, layers, self.share)
-
-    def _allowed(self, max_iter: int, essential: bool) -> int:
-        """A stage's iterations: few for one more batch, and few or none after Ctrl-C."""
-        if self.interrupted and not essential:
-            return 0
-        is_brief = self.interrupted or self.share is not None
-        return min(max_iter, _BRIEF_ITERATIONS) if is_brief else max_iter
+        return layers if solver.share == 1 else blend(start, layers, solver.share)
 
     def try_out(
         self, objective: Objective, start: Sequence[Dense], max_iter: int, pace: Pace | None
     ) -> list[Dense]:
         """As `minimise`, but as an experiment that leaves no record."""
-        aside = Trainer(self.runner, self.solver, int(self.rng().integers(2**31)), verbose=False)
-        aside.interrupted = self.interrupted
-        layers = aside.minimise("trial", objective, start, max_iter, pace=pace)
+        with self.aside(int(self.rng().integers(2**31))) as aside:
+            return aside.minimise("trial", objective, start, max_iter, pace=pace)
+
+    @contextmanager
+    def aside(self, seed: int) -> Iterator["Trainer"]:
+        """A trainer for experiments, which shares only the runner and Ctrl-C with this one."""
+        aside = Trainer(self.runner, seed, interrupted=self.interrupted)
+        yield aside
         self.interrupted |= aside.interrupted
-        return layers
 
     @contextmanager
     def catching_ctrl_c(self) -> Iterator[None]:

@@ -1,12 +1,11 @@
-"""Check what users pass as X, and see it as rows that a network can take."""
+"""Check what users pass as X and as weights, and see it as a matrix."""
 
 import os
 import sys
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -14,18 +13,18 @@ from saestack.compute.chunked import Chunked, streaming_room
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
-from saestack.data.scaling import Floats, Scaling
 from saestack.data.sources import Concatenation, Matrix, SparseMatrix, in_chunks, is_in_memory
 from saestack.data.stored import open_matrix
 
-_FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def opened(X: Any) -> Any:
+def opened(X: object) -> object:
     return open_matrix(X) if isinstance(X, str | os.PathLike) else X
 
 
-def as_frame(X: Any) -> Any:
+def as_frame(X: object) -> "pd.DataFrame | None":
     """X as a pandas DataFrame if it is a table with named columns, or else None."""
     if isinstance(X, np.ndarray):
         return None
@@ -79,24 +78,7 @@ def refuse_non_finite(rows: NDArray[Any]) -> None:
         raise ValueError(f"X contains infinity in column {column}. Replace it, or drop its row.")
 
 
-@dataclass(frozen=True)
-class Prepare:
-    """Turns a block in users' units into finite, scaled floats."""
-
-    scaling: Scaling
-    dtype: DTypeLike
-
-    def __call__(self, rows: NDArray[Any]) -> Floats:
-        with np.errstate(all="ignore"):
-            scaled = self.scaling.transform(rows, self.dtype)
-            flat = scaled.ravel("K")
-            if flat @ flat < _FARTHEST**2:  # one quick product stands in for a test of each value
-                return scaled
-            refuse_non_finite(rows)
-            return np.clip(self.scaling.transform(rows), -_FARTHEST, _FARTHEST).astype(self.dtype)
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.float64] | None:
     """Weights with a mean of 1 over the rows that count, or None if there are none."""
     if sample_weight is None:
         return None

@@ -1,0 +1,179 @@
+"""From what users pass as X to the numbers that a network sees."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from saestack.compute.arrays import Floats, Mask
+from saestack.compute.rows import Rows
+from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
+from saestack.data.scaling import Scaling
+from saestack.data.sources import Matrix
+from saestack.data.stored import ParquetShards
+
+if TYPE_CHECKING:
+    from saestack.data.columns import ColumnEncoder
+
+_FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
+_MEDIAN_ROWS = 1024
+
+
+class Encoded(NamedTuple):
+    """An X whose ``matrix`` holds the features that ``columns`` gave, such as some of its windows.
+
+    The matrix is anything that X may be but a table. `fit` adopts the columns.
+    """
+
+    matrix: object
+    columns: "ColumnEncoder | None"
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """How a fitted model reads X: columns to features, empty cells, then scaling.
+
+    Attributes
+    ----------
+    columns : ColumnEncoder or None
+        None if the model was fitted to an array.
+    scaling : Scaling
+    fill : ndarray of shape (n_features,), or None
+        What an empty cell stands for: the training median. None refuses empty cells.
+    dtype : {"float32", "float64"}
+        The type of the scaled rows.
+    has_names : bool
+        Whether every training column was named by text.
+    keeps_gaps : bool
+        Whether empty cells reach the network as NaN, and not as ``fill``.
+    """
+
+    columns: "ColumnEncoder | None"
+    scaling: Scaling
+    fill: Floats | None = None
+    dtype: str = "float32"
+    has_names: bool = False
+    keeps_gaps: bool = False
+
+    @classmethod
+    def of_columns(cls, columns: "ColumnEncoder", *, has_names: bool = True) -> "Inputs":
+        """The inputs of a table with this encoding, not yet scaled."""
+        n_features = len(columns.feature_names)
+        fill = np.resize(columns.fill_values, n_features)  # once for each moment of a window
+        return cls(columns, Scaling.identity(n_features), fill, has_names=has_names)
+
+    @classmethod
+    def learn(cls, X: object, more: object = None) -> "Inputs":
+        """Learn X's columns, but no scaling. ``more`` rows may show values that X lacks."""
+        if isinstance(X, Encoded):
+            return cls.learn(X.matrix) if X.columns is None else cls.of_columns(X.columns)
+        X = opened(X)
+        frame, extra = X.sample() if isinstance(X, ParquetShards) else as_frame(X), as_frame(more)
+        if frame is None:
+            return cls(None, Scaling.identity(as_matrix(X).shape[1]))
+        import pandas as pd
+
+        from saestack.data.columns import ColumnEncoder
+
+        if extra is not None and frame.columns.is_unique and {*frame} <= {*extra}:
+            frame = pd.concat([frame, extra[frame.columns]], ignore_index=True)
+        has_names = all(isinstance(name, str) for name in frame.columns)
+        return cls.of_columns(ColumnEncoder.learn(frame), has_names=has_names)
+
+    def with_medians(self, raw: Rows) -> "Inputs":
+        """These inputs, with the medians of a sample of ``raw`` for an array's empty cells."""
+        x = np.sort(raw.sample(_MEDIAN_ROWS, np.random.default_rng(0)).block().x, axis=0)
+        middles = np.count_nonzero(~np.isnan(x), axis=0) // 2  # NaN sorts last
+        return replace(self, fill=np.nan_to_num(x[middles, np.arange(x.shape[1])].astype(float)))
+
+    @property
+    def n_features(self) -> int:
+        """The width of `matrix`."""
+        return len(self.scaling.offset)
+
+    @property
+    def n_columns(self) -> int:
+        """The width of the user's X."""
+        return self.n_features if self.columns is None else len(self.columns.input_names)
+
+    @property
+    def groups(self) -> NDArray[np.intp]:
+        """For each feature, the position in X of the column that it comes from."""
+        if self.columns is None:
+            return np.arange(self.n_features)
+        position = {name: place for place, name in enumerate(self.columns.input_names)}
+        return np.array([position[name] for name in self.columns.sources], np.intp)
+
+    def matrix(self, X: object, reader: str = "the model") -> Matrix:
+        """Return X's features in the user's units, with NaN for empty cells."""
+        if isinstance(X, Encoded):
+            return replace(self, columns=None).matrix(X.matrix, reader)
+        X = opened(X)
+        columns, frame = self.columns, as_frame(X)
+        if isinstance(X, ParquetShards):
+            X = X.matrix(columns)
+            if columns is not None:
+                return as_matrix(X)
+        if columns is not None and frame is not None:
+            return columns.encode(frame, fill=False)
+        needs_encoding = columns is not None and not columns.is_passthrough
+        matrix = np.asarray(X) if needs_encoding else as_matrix(X)
+        if len(matrix.shape) != 2 or matrix.shape[1] != self.n_columns:
+            swapped = " Are rows and columns swapped?" * (matrix.shape[0] == self.n_columns)
+            raise ValueError(
+                f"X has {matrix.shape[-1]} features, but {reader} is expecting "
+                f"{self.n_columns} features as input. Pass the training columns.{swapped}"
+            )
+        if columns is not None and needs_encoding:
+            import pandas as pd
+
+            return self.matrix(pd.DataFrame(X, columns=columns.input_names).infer_objects())
+        return matrix
+
+    def empty_cells(self, rows: Floats) -> Mask:
+        """Mark the features of some rows of `matrix` that come from empty cells."""
+        return np.isnan(rows)
+
+    def filled(self, rows: Floats) -> Floats:
+        """Return some rows of `matrix` with no empty cell."""
+        return _filled(rows, self.fill)
+
+    def prepare(self, dtype: DTypeLike | None = None) -> "Prepare":
+        """Return the function that scales a block of `matrix` for the network."""
+        return Prepare(self.scaling, np.dtype(dtype or self.dtype), self.fill, self.keeps_gaps)
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Turns a block in users' units into scaled floats, all finite but for any gaps it keeps."""
+
+    scaling: Scaling
+    dtype: DTypeLike
+    fill: Floats | None = None
+    keeps_gaps: bool = False
+
+    def __call__(self, rows: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            scaled = self.scaling.transform(rows, self.dtype)
+            if _is_moderate(scaled):
+                return scaled
+            whole = _filled(rows, self.fill)
+            scaled = self.scaling.transform(whole, self.dtype)
+            if not _is_moderate(scaled):
+                refuse_non_finite(whole)
+                scaled = self.scaling.transform(whole).clip(-_FARTHEST, _FARTHEST)
+        if self.keeps_gaps:
+            scaled = np.where(np.isnan(rows), np.nan, scaled)
+        return scaled.astype(self.dtype, copy=False)
+
+
+def _is_moderate(scaled: Floats) -> bool:
+    flat = scaled.ravel("K")
+    return bool(flat @ flat < _FARTHEST**2)  # one quick product stands in for a test of each value
+
+
+def _filled(rows: Floats, fill: Floats | None) -> Floats:
+    if fill is None or not (gaps := np.isnan(rows)).any():
+        return rows
+    return np.where(gaps, fill.astype(rows.dtype), rows)

@@ -1,0 +1,28 @@
+"""Turn the state of an estimator that was saved in format 1 or 2 into today's."""
+
+from dataclasses import replace
+from typing import Any
+
+from saestack.data.inputs import Inputs
+from saestack.estimators.topk import topk_network
+from saestack.network.layers import Dense
+from saestack.network.network import Network
+
+_NOW_DERIVED = ("feature_names_in_", "n_components_", "decoder_")
+
+
+def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """Those formats hold as attributes what is now in ``inputs_`` and ``network_``."""
+    state = {name: value for name, value in saved.items() if name not in _NOW_DERIVED}
+    parts = (state.pop(name) for name in ("coefs_", "intercepts_", "activations_"))
+    layers = [Dense(*layer) for layer in zip(*parts, strict=True)]
+    network = Network(tuple(layers), len(state.pop("hidden_layer_sizes_")))
+    state["network_"] = topk_network(layers, state.pop("k_")) if "k_" in state else network
+
+    columns, scaling = state.pop("columns_"), state.pop("scaling_")
+    inputs = Inputs(None, scaling) if columns is None else Inputs.of_columns(columns)
+    has_names, dtype = "feature_names_in_" in saved, layers[0].weight.dtype.name
+    state["inputs_"] = replace(inputs, scaling=scaling, has_names=has_names, dtype=dtype)
+    if state.pop("n_features_in_") != inputs.n_columns:
+        raise ValueError("n_features_in_ doesn't fit the rest of the model")
+    return state

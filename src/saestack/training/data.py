@@ -1,0 +1,121 @@
+"""The rows of one fit: checked, scaled, and on the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saestack.compute.arrays import Floats, to_numpy
+from saestack.compute.rows import Rows
+from saestack.data.inputs import Inputs
+from saestack.data.matrices import as_rows, refuse_non_finite
+from saestack.data.scaling import Scaling
+from saestack.data.scaling_rules import Bounds
+from saestack.data.sources import Matrix
+from saestack.errors import ParameterError
+from saestack.training.trainer import Trainer
+
+LearnScaling = Callable[[Rows, Bounds], Scaling]
+Recent = dict[str, Floats]
+"""The x, y and weight of the last few rows that `partial_fit` was given."""
+
+_LARGEST = np.finfo(np.float64).max / 4  # beyond this, a column's range may overflow
+_LARGEST_SCALED = 1e12  # beyond this, sums of squares may overflow in float32
+_LEAST_BATCH = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    inputs: Inputs
+    rows: Rows
+    """Those that have any weight, scaled."""
+    raw: Rows
+    """The same in users' units, on the host."""
+    data_range: tuple[float, float]
+    """The least and the greatest scaled value."""
+
+
+def scaled_data(
+    trainer: Trainer,
+    inputs: Inputs,
+    matrix: Matrix,
+    weight: Floats | None,
+    learn_scaling: LearnScaling | None,
+    *,
+    takes_nan: bool = False,
+) -> Data:
+    """Check and scale the rows of `inputs.matrix`.
+
+    Without `learn_scaling`, the inputs stay as they are. `takes_nan` lets an array have gaps.
+    """
+    counted = None if weight is None or weight.all() else np.flatnonzero(weight)
+    raw = whole = as_rows(trainer.runner.on_host(), matrix, weight=weight, index=counted)
+    if raw.is_remote and trainer.runner.device is not None:
+        raise ParameterError(
+            "A Dask cluster trains on its workers' CPUs. Use device=None.", "device"
+        )
+    trainer.depend_on(X=raw, sample_weight=weight)
+    if takes_nan and inputs.fill is None:
+        inputs = inputs.with_medians(raw)
+    bounds = Bounds.of(raw)
+    has_gaps = bool(np.isnan(bounds.low).any())
+    if has_gaps:
+        whole = replace(raw, prepare=inputs.filled)
+        bounds = Bounds.of(whole)
+    ends = np.array([bounds.low, bounds.high])
+    _refuse_unscalable(ends)
+    if learn_scaling is not None:
+        inputs = replace(inputs, scaling=learn_scaling(whole, bounds))
+    data_range = _scaled_range(inputs.scaling, ends)
+
+    is_ready = isinstance(matrix, np.ndarray) and matrix.dtype == inputs.dtype and not has_gaps
+    rows = replace(
+        raw,
+        runner=trainer.runner,
+        weight=None if weight is None else weight.astype(inputs.dtype),
+        prepare=None if is_ready and inputs.scaling.is_identity else inputs.prepare(),
+    )
+    return Data(inputs, rows.cached(), raw, data_range)
+
+
+def _refuse_unscalable(ends: Floats) -> None:
+    """`ends` are each column's least and greatest value."""
+    refuse_non_finite(ends)
+    if abs(ends).max() > _LARGEST:
+        raise ValueError(
+            f"X reaches {abs(ends).max():.3g} in column {abs(ends).max(axis=0).argmax()}, too "
+            "near the end of float64 to scale. If that marks missing data, fill or drop it."
+        )
+
+
+def _scaled_range(scaling: Scaling, ends: Floats) -> tuple[float, float]:
+    scaled = scaling.transform(ends)
+    if abs(scaled).max() > _LARGEST_SCALED:
+        method = None if scaling.method == "none" else scaling.method
+        raise ParameterError(
+            f"X reaches {abs(scaled).max():.3g} with scaling={method!r}, which is too large to "
+            "train on. Fit afresh with scaling='auto'.",
+            "scaling",
+        )
+    if scaling.rotation is not None:  # it mixes the columns, so their ends say nothing
+        return -np.inf, np.inf
+    return float(scaled.min()), float(scaled.max())
+
+
+def filled_up(rows: Rows, earlier: Recent | None) -> tuple[Rows, Recent | None]:
+    """A small batch of `partial_fit` below the small batches just before it, and what to keep.
+
+    Alone, a few rows are fitted by the biases, and weight decay wipes out the rest.
+    """
+    if rows.n_rows >= _LEAST_BATCH:
+        return rows, None
+    block = rows.block()
+    parts = {"x": block.x, "y": block.y, "weight": block.weight}
+    recent = {name: to_numpy(part).copy() for name, part in parts.items() if part is not None}
+    recent.setdefault("weight", np.ones(rows.n_rows, recent["x"].dtype))
+    if earlier is None:
+        return rows, recent
+    recent = {
+        name: np.concatenate([earlier[name], recent[name]])[-_LEAST_BATCH:] for name in recent
+    }
+    return Rows(rows.runner, recent["x"], recent.get("y"), recent["weight"]).cached(), recent

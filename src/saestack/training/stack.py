@@ -1,0 +1,126 @@
+"""Greedy layer-wise pre-training, and fine-tuning of the unrolled stack."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from saestack.compute.rows import Rows
+from saestack.errors import ParameterError
+from saestack.network.activations import ACTIVATIONS
+from saestack.network.cost import Cost
+from saestack.network.layers import Dense, Layout
+from saestack.network.losses import SquaredError
+from saestack.network.network import Network
+from saestack.network.objective import Objective
+from saestack.solvers.momentum import Pace
+from saestack.training.data import Data
+from saestack.training.diagnostics import SAMPLE_ROWS, Diagnostics, diagnose
+from saestack.training.layer import LayerInput, LayerSettings, TrainedLayer, train_layer
+from saestack.training.settings import PER_LAYER, as_list, chosen
+from saestack.training.trainer import Solver, Trainer
+
+_FINE_TUNING_ITERATIONS = 400
+
+
+def layer_settings(
+    parameters: Mapping[str, object], usual_sizes: Sequence[int], usual_activation: str = "sigmoid"
+) -> list[LayerSettings]:
+    """Deal a stack's parameters out to its layers: each is one value, or one for each layer."""
+    listed = {name: as_list(parameters[name]) for name in PER_LAYER}
+    listed["activation"] = [chosen(name, usual_activation) for name in listed["activation"]]
+    n_listed = max(map(len, listed.values()))
+    if n_listed > 1:  # settings for each layer say how many layers "auto" is to have
+        usual_sizes = [usual_sizes[0]] * n_listed
+    sizes = as_list(chosen(parameters["hidden_layer_sizes"], usual_sizes))
+    for name, values in listed.items():
+        if len(values) not in (1, len(sizes)):
+            raise ParameterError(
+                f"{name} has {len(values)} values for {len(sizes)} layers. "
+                "Give one value, or one for each layer.",
+                name,
+            )
+    return [
+        LayerSettings(int(size), **{name: each[depth % len(each)] for name, each in listed.items()})
+        for depth, size in enumerate(sizes)
+    ]
+
+
+def pretrain(
+    trainer: Trainer,
+    settings: Sequence[LayerSettings],
+    data: Data,
+    solver: Solver,
+    pace: Pace,
+    earlier: Sequence[TrainedLayer] = (),
+) -> list[TrainedLayer]:
+    """Train one autoencoder, freeze it, train the next on its codes, and so on."""
+    source = LayerInput(data.rows, data.data_range, data.inputs.scaling.method)
+    trained: list[TrainedLayer] = []
+    for depth, own in enumerate(settings):
+        if trained:
+            below = trained[-1].encoder.like(source.rows.first)
+            codes = source.rows.through(below.forward).cached()
+            source = LayerInput(codes, ACTIVATIONS[below.activation].bounds, None)
+        start = earlier[depth] if earlier else None
+        trained.append(train_layer(trainer, f"layer {depth + 1}", own, source, solver, pace, start))
+    return trained
+
+
+@dataclass(frozen=True)
+class StackPlan:
+    """An unrolled stack's stages. `StackedAutoencoder` explains the fields."""
+
+    layers: Sequence[LayerSettings]
+    solver: Solver
+    fine_tune: bool
+    fine_tune_weight_decay: float | str
+    fine_tune_max_iter: int | str
+    start: Sequence[TrainedLayer] = ()
+    """Layers to carry on from."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedStack:
+    layers: Sequence[TrainedLayer]
+    diagnostics: list[Diagnostics]
+    fine_tune_weight_decay: float | None
+
+    @property
+    def network(self) -> Network:
+        return Network(tuple(unrolled(self.layers)), len(self.layers))
+
+
+def unrolled(layers: Sequence[TrainedLayer]) -> list[Dense]:
+    """The encoders, then the decoders from the deepest out."""
+    return [layer.encoder for layer in layers] + [layer.decoder for layer in reversed(layers)]
+
+
+def train_stack(trainer: Trainer, plan: StackPlan, data: Data) -> TrainedStack:
+    layers, decay = plan.start, None
+    if not (plan.start and plan.fine_tune):  # pre-training again would undo the fine-tuning
+        layers = pretrain(trainer, plan.layers, data, plan.solver, Pace(), plan.start)
+    if plan.fine_tune:
+        least = min(layer.plan.weight_decay for layer in layers)
+        decay, start = float(chosen(plan.fine_tune_weight_decay, least)), unrolled(layers)
+        tuned = trainer.minimise(
+            "fine-tuning",
+            Objective(Cost(Layout.of(start), SquaredError(), (decay,) * len(start)), data.rows),
+            start,
+            chosen(plan.fine_tune_max_iter, _FINE_TUNING_ITERATIONS),
+            solver=plan.solver,
+            pace=Pace(patience=math.inf),  # a deep network's slow descent is worth following
+        )
+        layers = [
+            replace(layer, encoder=tuned[depth].to_numpy(), decoder=tuned[-1 - depth].to_numpy())
+            for depth, layer in enumerate(layers)
+        ]
+    encoders = [layer.encoder for layer in layers]
+    return TrainedStack(layers, diagnose_stack(trainer, encoders, layers, data.rows), decay)
+
+
+def diagnose_stack(
+    trainer: Trainer, encoders: Sequence[Dense], pretrained: Sequence[TrainedLayer], rows: Rows
+) -> list[Diagnostics]:
+    block = rows.sample(SAMPLE_ROWS, trainer.rng()).block()
+    before = [found for layer in pretrained for found in layer.diagnostics]
+    return diagnose(encoders, block.x, block.weight, before)

@@ -1,0 +1,257 @@
+"""The stages of a classifier or regressor: pre-training, a head, fine-tuning."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saestack.compute.arrays import Floats, to_numpy
+from saestack.compute.rows import Rows
+from saestack.network import start
+from saestack.network.layers import Dense
+from saestack.network.losses import CrossEntropy, Loss
+from saestack.network.network import Network
+from saestack.solvers.momentum import ROUGH, Pace
+from saestack.training import defaults
+from saestack.training.data import Data
+from saestack.training.diagnostics import Diagnostics
+from saestack.training.fine_tuning import HeadPlan, codes_of
+from saestack.training.layer import LayerSettings, TrainedLayer
+from saestack.training.settings import as_list, chosen
+from saestack.training.stack import diagnose_stack, layer_settings, pretrain
+from saestack.training.targets import Labelled
+from saestack.training.trainer import Solver, Trainer
+from saestack.training.validation import Trial
+
+_SAMPLE_ROWS = 512
+_MOST_HELD_ROWS = 4000
+_LEAST_STREAM_ROWS = 2000  # more batches will come, and a decay to suit a small one kills units
+
+
+@dataclass(frozen=True)
+class SupervisedSettings:
+    """What the user asked for. `AutoencoderClassifier` explains the fields of the same names."""
+
+    loss: Loss
+    stack_parameters: Mapping[str, object]
+    solver: Solver
+    pretraining: str | None
+    head_weight_decay: float | str
+    head_max_iter: int
+    head_intercept: bool
+    fine_tune: bool
+    fine_tune_weight_decay: float | str
+    fine_tune_dropout: float | str
+    fine_tune_consistency: float | str
+    fine_tune_max_iter: int | str
+    early_stopping: bool
+    validation_fraction: float
+    validation_split: str
+    start: Sequence[Dense] = ()
+    """Fitted encoders to start from, and perhaps their head."""
+    pretrained: Sequence[TrainedLayer] = ()
+    """The autoencoders that those came from."""
+    decay: float | None = None
+    """For a decay that is "auto", if it is settled already."""
+    evidence: int | None = None
+    """The rows that such a decay is to suit, if more will come than are at hand."""
+
+    @property
+    def has_classes(self) -> bool:
+        return isinstance(self.loss, CrossEntropy)
+
+    @property
+    def has_head(self) -> bool:
+        """Whether `start` is a whole network, which has learnt from labels."""
+        return bool(self.start) and self.start[-1].activation == "linear"
+
+    def for_a_batch(self, n_rows: int, n_before: int) -> "SupervisedSettings":
+        """For `partial_fit`. A later batch is too brief for noise or early stopping."""
+        evidence = max(n_rows + n_before, _LEAST_STREAM_ROWS)
+        if not self.has_head:
+            return replace(self, evidence=evidence)
+        return replace(
+            self,
+            evidence=evidence,
+            decay=None,
+            solver=self.solver.for_one_more_batch(n_rows, n_before),
+            early_stopping=False,
+            fine_tune_dropout=chosen(self.fine_tune_dropout, 0.0),
+            fine_tune_consistency=chosen(self.fine_tune_consistency, 0.0),
+        )
+
+
+@dataclass(frozen=True)
+class SupervisedPlan:
+    """Every stage's settings, once the rows have been seen."""
+
+    layers: Sequence[LayerSettings]
+    pretraining: str | None
+    head: HeadPlan
+    split: str
+    searches: bool
+    """Whether to try other decays than `head.decay` on held-out rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedSupervised:
+    plan: SupervisedPlan
+    network: Network
+    before_fine_tuning: list[Dense] | None
+    """None if the fit carried on fine-tuning."""
+    pretrained: Sequence[TrainedLayer]
+    temperature: float
+    diagnostics: list[Diagnostics]
+
+
+def train_supervised(
+    trainer: Trainer, settings: SupervisedSettings, data: Data, labelled: Labelled
+) -> TrainedSupervised:
+    split = settings.validation_split
+    if split == "auto":
+        split = "random" if settings.has_classes else defaults.validation_split(labelled.rows)
+    held_out = None
+    if settings.early_stopping and settings.fine_tune:
+        labelled, held_out = labelled.split(settings.validation_fraction, split, trainer.rng())
+    plan = _plan(trainer, settings, data, labelled, split)
+
+    layers, pretrained = list(settings.start), settings.pretrained
+    if not layers and plan.pretraining == "unsupervised":
+        # Fine-tuning on most of the rows will undo the finer points.
+        is_rough = plan.head.fine_tunes and labelled.rows.n_rows > data.rows.n_rows / 2
+        pretrained = pretrain(
+            trainer, plan.layers, data, plan.head.solver, ROUGH if is_rough else Pace()
+        )
+        layers = [layer.encoder for layer in pretrained]
+    layers = layers or _encoders_without_decoders(trainer, plan, labelled)
+    layers = [layer.like(data.rows.first) for layer in layers]
+    if not settings.has_head:
+        layers.append(_blank_head(layers[-1], labelled.n_outputs))
+
+    trial = _validate(trainer, plan, layers, labelled) if plan.searches else None
+    if trial is not None:
+        plan = replace(plan, head=replace(plan.head, decay=trial.decay))
+    before = None
+    if not (settings.has_head and settings.fine_tune):
+        layers = plan.head.fit_head(trainer, layers, labelled.rows)
+        before = [layer.to_numpy() for layer in layers]
+    if settings.fine_tune:
+        layers = plan.head.fine_tune(trainer, layers, trial, labelled.rows, data.rows, held_out)
+
+    is_calibrated = settings.head_weight_decay == "auto" and not trainer.interrupted
+    temperature = trial.temperature if trial and is_calibrated else 1.0
+    *encoders, head = layers
+    head = Dense(head.weight / temperature, head.bias / temperature, "linear")
+    network = Network((*encoders, head), len(encoders)).to_numpy()
+    diagnostics = diagnose_stack(trainer, encoders, pretrained, data.rows)
+    return TrainedSupervised(plan, network, before, pretrained, temperature, diagnostics)
+
+
+def _plan(
+    trainer: Trainer, settings: SupervisedSettings, data: Data, labelled: Labelled, split: str
+) -> SupervisedPlan:
+    x, n_rows, n_labelled = _sample(data.rows, trainer), data.rows.n_rows, labelled.rows.n_rows
+    solver, parameters = settings.solver, settings.stack_parameters
+    is_pixel_like = defaults.is_pixel_like(data.inputs.scaling.method, x)
+    usual = defaults.supervised_activation(is_pixel_like, solver.name)
+    activation = chosen(as_list(parameters["activation"])[0], usual)
+    if settings.start:
+        activation = settings.start[0].activation
+
+    takes_noise = solver.name == "auto" and settings.fine_tune
+    is_noisy = takes_noise and settings.has_classes and is_pixel_like
+    gains_by_unlabelled = (
+        is_noisy
+        and n_rows > 1.5 * n_labelled
+        and defaults.share_classes(_sample(labelled.rows, trainer), x)
+    )
+    consistency = float(chosen(settings.fine_tune_consistency, gains_by_unlabelled))
+    n_taught = n_rows if consistency else n_labelled
+    decay = defaults.supervised_decay(
+        x.var(axis=0),
+        settings.evidence or n_taught,
+        labelled.n_outputs,
+        activation,
+        bool(consistency),
+    )
+    head = HeadPlan(
+        loss=settings.loss,
+        head_intercept=settings.head_intercept,
+        head_decay=settings.head_weight_decay,
+        layer_decay=settings.fine_tune_weight_decay,
+        decay=decay if settings.decay is None else settings.decay,
+        dropout=float(chosen(settings.fine_tune_dropout, defaults.dropout(is_noisy))),
+        consistency=consistency,
+        fine_tunes=settings.fine_tune,
+        head_max_iter=settings.head_max_iter,
+        max_iter=settings.fine_tune_max_iter,
+        solver=solver,
+    )
+    sizes = [layer.n_outputs for layer in settings.start if layer.activation != "linear"]
+    usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], labelled.n_outputs)
+    layers = layer_settings(parameters, usual_sizes, activation)
+    searches = _can_search(settings, head, labelled)
+    return SupervisedPlan(layers, settings.pretraining, head, split, searches)
+
+
+def _can_search(settings: SupervisedSettings, head: HeadPlan, labelled: Labelled) -> bool:
+    """Whether there is a weight decay to search for, and there are rows to judge it by."""
+    is_open = head.head_decay == "auto" or (head.fine_tunes and head.layer_decay == "auto")
+    # Weights that have learnt from every label leave no row to hold out.
+    has_seen_labels = settings.has_head if settings.start else settings.pretraining == "supervised"
+    is_one_group = labelled.groups is not None and (labelled.groups == labelled.groups[0]).all()
+    most_rows = defaults.most_validated_rows(bool(head.dropout or head.consistency))
+    return (
+        is_open
+        and head.solver.name == "auto"
+        and settings.evidence is None
+        and not (has_seen_labels or is_one_group or labelled.rows.is_remote)
+        and 4 * labelled.n_outputs + 10 <= labelled.rows.n_rows <= most_rows
+    )
+
+
+def _validate(
+    trainer: Trainer, plan: SupervisedPlan, layers: Sequence[Dense], labelled: Labelled
+) -> Trial | None:
+    """The trial that did best on held-out rows, unless there are none or Ctrl-C came first."""
+    are_independent = plan.split == "random" and labelled.groups is None
+    n_folds = defaults.n_folds(labelled.rows.n_rows, are_independent)
+    fraction = min(0.2, _MOST_HELD_ROWS / labelled.rows.n_rows)
+    masks = labelled.masks(fraction, n_folds, plan.split, trainer.rng())
+    if not masks or trainer.interrupted:
+        return None
+    best = plan.head.validate(trainer, layers, labelled.rows, masks)
+    return None if trainer.interrupted else best
+
+
+def _encoders_without_decoders(
+    trainer: Trainer, plan: SupervisedPlan, labelled: Labelled
+) -> list[Dense]:
+    """Random layers, which "supervised" pre-training trains in turn under a head of their own."""
+    encoders, below, solver = [], labelled.rows, plan.head.solver
+    for number, own in enumerate(plan.layers, start=1):
+        shape = int(own.n_components), own.activation
+        if solver.name == "lbfgs":
+            encoder = start.uniform_layer(below.n_columns, *shape, trainer.rng())
+        else:
+            # Half on, a satlin unit is straight over all the data, and would never bend.
+            activity = 0.1 if own.activation == "satlin" else 0.5
+            encoder = start.fitted_encoder(_sample(below, trainer), *shape, activity, trainer.rng())
+        if plan.pretraining == "supervised":
+            pair = [encoder, _blank_head(encoder, labelled.n_outputs)]
+            objective = replace(plan.head, layer_decay=own.weight_decay).objective(pair, below)
+            encoder, _ = trainer.minimise(
+                f"layer {number}", objective, pair, own.max_iter, solver=solver
+            )
+        encoders.append(encoder)
+        below = codes_of(below, [encoder])
+    return encoders
+
+
+def _sample(rows: Rows, trainer: Trainer) -> Floats:
+    x: Floats = to_numpy(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
+    return x
+
+
+def _blank_head(encoder: Dense, n_outputs: int) -> Dense:
+    return start.mean_decoder(np.zeros(n_outputs), encoder.n_outputs, "linear")
