@@ -50,10 +50,6 @@ def scaled_data(
     """
     counted = None if weight is None or weight.all() else np.flatnonzero(weight)
     raw = whole = as_rows(trainer.runner.on_host(), matrix, weight=weight, index=counted)
-    if raw.is_remote and trainer.runner.device is not None:
-        raise ParameterError(
-            "A Dask cluster trains on its workers' CPUs. Use device=None.", "device"
-        )
     trainer.depend_on(X=raw, sample_weight=weight)
     if takes_nan and inputs.fill is None:
         inputs = inputs.with_medians(raw)

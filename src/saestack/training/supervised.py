@@ -205,7 +205,7 @@ def _can_search(settings: SupervisedSettings, head: HeadPlan, labelled: Labelled
         is_open
         and head.solver.name == "auto"
         and settings.evidence is None
-        and not (has_seen_labels or is_one_group or labelled.rows.is_remote)
+        and not (has_seen_labels or is_one_group or not labelled.rows.has_room(0))
         and 4 * labelled.n_outputs + 10 <= labelled.rows.n_rows <= most_rows
     )
 
