@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 from saestack.compute.chunked import chunk_spans
 from saestack.data.columns import list_names
 from saestack.data.files.stores import HDF5_SUFFIXES
-from saestack.data.files.table import Layout, Piece, ReadOptions, Table, rows_in_chunk
+from saestack.data.files.stream import Piece, as_frame
+from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
 from saestack.data.files.variables import Variable, list_variables
+from saestack.errors import ParameterError
 
 _DATA_NAMES = ("x", "data", "fea", "features")
 _LABEL_NAMES = ("y", "label", "labels", "gnd", "gt", "target", "targets")
@@ -73,7 +75,7 @@ def _survey(path: Path, options: ReadOptions) -> tuple[Table, Variable, int]:
     axis = int(options.transpose and len(shape) == 2)
     if len(shape) > 2:
         if options.transpose:
-            raise ValueError(f"an array of shape {shape} can't be transposed. Set the layout.")
+            raise ParameterError(f"an array of shape {shape} can't be transposed.", "layout")
         known = (".npy", ".npz", ".mat", *HDF5_SUFFIXES)
         is_idx = path.is_file() and path.suffix.lower() not in known
         about.layout = options.layout or ("stack" if is_idx else _guess_layout(shape))
@@ -114,18 +116,6 @@ def read_label_array(path: Path, wanted: str | None) -> NDArray[Any]:
     return np.atleast_1d(variable.load((slice(None),) * len(variable.shape)))
 
 
-def as_frame(rows: NDArray[Any]) -> pd.DataFrame:
-    """Return a matrix as a frame with numbered columns, or a record array with its own names."""
-    rows = rows.astype(rows.dtype.newbyteorder("="), copy=False)
-    if rows.dtype.names:
-        return pd.DataFrame(rows.ravel())
-    names = [str(position) for position in range(rows.shape[1])]
-    if rows.dtype.kind in "SU":
-        rows = np.char.strip(rows.astype(str))  # MATLAB pads text to one length
-    frame = pd.DataFrame(rows, columns=names, copy=False)
-    return frame.infer_objects() if rows.dtype == object else frame
-
-
 def _choose(
     variables: dict[str, Variable],
     wanted: str | None,
@@ -148,7 +138,10 @@ def _choose(
                 return candidates[0]
     listed = [f"{name} {variable.shape}".strip() for name, variable in variables.items()]
     problem = "it holds several arrays" if wanted is None else f"it has no variable {wanted!r}"
-    raise ValueError(f"{problem}. Name one variable of {list_names(listed, 12)}.")
+    raise ParameterError(
+        f"{problem}. Name one variable of {list_names(listed, 12)}.",
+        "label_variable" if is_labels else "variable",
+    )
 
 
 def _guess_layout(shape: tuple[int, ...]) -> Layout:
@@ -159,7 +152,8 @@ def _guess_layout(shape: tuple[int, ...]) -> Layout:
         return "stack"
     if len(shape) == 3 and first == second != third and third <= _MOST_BANDS:
         return "cube"
-    raise ValueError(
+    raise ParameterError(
         f"an array of shape {shape} could be a data cube or a stack of images. Set the layout: "
-        "'cube' (bands last), 'stack' (images first) or 'stack-last'."
+        "'cube' (bands last), 'stack' (images first) or 'stack-last'.",
+        "layout",
     )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from math import prod
 from pathlib import Path
 from typing import Any, get_args
@@ -18,25 +17,17 @@ from numpy.typing import NDArray
 
 from saestack.data.columns import list_names
 from saestack.data.files import arrays, typed
+from saestack.data.files.formats import kind_of, reader_of
 from saestack.data.files.header import unique_names
-from saestack.data.files.idx import open_bytes, starts_as_idx
 from saestack.data.files.joining import line_up
-from saestack.data.files.stores import HDF5_SUFFIXES, PARQUET_SUFFIXES, is_zarr, kind_of_folder
-from saestack.data.files.stream import Stream
+from saestack.data.files.stores import HDF5_SUFFIXES, is_zarr
+from saestack.data.files.stream import Stream, as_frame
 from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
 from saestack.data.files.variables import list_variables
 from saestack.data.images import PICTURE_SUFFIXES
+from saestack.errors import ParameterError
 
 PathLike = str | os.PathLike[str]
-
-# Each reader is a module with `read` and `estimate`, imported only for a file of its kind.
-_READER_OF = {
-    **dict.fromkeys([".npy", ".npz", ".mat", *HDF5_SUFFIXES], "arrays"),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "sheets"),
-    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
-    **dict.fromkeys(PICTURE_SUFFIXES, "folders"),
-}
-_OTHER_FORMATS = {".json", ".jsonl", ".xml", ".html", ".arff", ".zip", ".pkl", ".safetensors"}
 
 
 def read_table(
@@ -74,6 +65,10 @@ def read_table(
         Lines to ignore at the top. Titles and comments are found without it.
     delimiter, decimal, encoding : str, optional
         Of a text file. The delimiter ``" "`` is any run of spaces and tabs.
+    usual_decimal : str, optional
+        The decimal mark to take where the file proves none: the training file's ``Table.decimal``.
+    as_typed : list of str, default=()
+        Columns whose cells `Table.as_typed` and `Table.classes` are to give as they were typed.
     transpose : bool, default=False
         Whether the file has one column a sample.
     layout : {"cube", "stack", "stack-last"}, optional
@@ -97,7 +92,7 @@ def read_table(
         label_path = Path(labels or path)
         found = _stored_labels(label_path, label_variable, {})
         with _naming(path):
-            if settings.layout is None and _kind(path) == "arrays":
+            if settings.layout is None and kind_of(path) == "arrays":
                 settings = replace(settings, layout=arrays.layout_for(path, settings, found.shape))
     table = None if most_cells is None else _left_on_disk(path, settings, most_cells)
     if table is None:
@@ -139,22 +134,31 @@ def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) 
 
 def estimate_memory(path: PathLike, **options: Any) -> int:
     """Return about how many bytes `read_table`'s result would take, without reading it all."""
-    with _naming(Path(path)):
-        return int(_reader(Path(path)).estimate(Path(path), _settings(options)))
+    with _naming(path := Path(path)):
+        estimate = getattr(reader_of(path), "estimate", None)
+        return int(estimate(path, _settings(options))) if estimate else path.stat().st_size
+
+
+def count_rows(path: PathLike, **options: Any) -> int:
+    """Return how many rows `read_table` would give, in little memory."""
+    stream = open_stream(path, **options)
+    return stream.raw.shape[0] if stream else sum(t.n_rows for t in read_chunks(path, **options))
 
 
 def variable_names(path: PathLike) -> list[str]:
     """Return the names of the arrays in a .mat, .npz, HDF5 or Zarr file. Others have none."""
     with _naming(path := Path(path)):
         has_names = is_zarr(path) or path.suffix.lower() in (".mat", ".npz", *HDF5_SUFFIXES)
-        arrays = list_variables(path) if has_names and _kind(path) == "arrays" else {}
+        arrays = list_variables(path) if has_names and kind_of(path) == "arrays" else {}
         return [name for name in arrays if name]
 
 
 def _settings(options: dict[str, Any]) -> ReadOptions:
     settings = ReadOptions(**options)
     if settings.layout not in (None, *get_args(Layout)):
-        raise ValueError(f"layout must be one of {get_args(Layout)}, got {settings.layout!r}.")
+        raise ParameterError(
+            f"layout must be one of {get_args(Layout)}, got {settings.layout!r}.", "layout"
+        )
     return replace(settings, drop=[settings.drop]) if isinstance(settings.drop, str) else settings
 
 
@@ -168,7 +172,11 @@ def _naming(path: Path) -> Iterator[None]:
     except (PermissionError, ImportError, MemoryError):
         raise
     except UnicodeError as error:
-        raise ValueError(f"Can't read {path}: {error}. Set the encoding.") from error
+        raise ParameterError(
+            f"Can't read {path}: {error}. Set the encoding.", "encoding"
+        ) from error
+    except ParameterError as error:
+        raise ParameterError(f"Can't read {path}: {error}", error.parameter) from error
     except Exception as error:
         cause = str(error).strip().replace(f"{path} ", "it ", 1)
         if not isinstance(error, ValueError):
@@ -176,31 +184,11 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"Can't read {path}: {cause}") from error
 
 
-def _kind(path: Path) -> str:
-    if path.is_dir():
-        return kind_of_folder(path)
-    if not path.is_file():
-        raise ValueError("it is a pipe or a device. Save the data to a file first.")
-    if not path.stat().st_size:
-        raise ValueError("it is empty.")
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise ValueError(f"saestack doesn't read data from {suffix} files. Save it as CSV.")
-    if suffix in _READER_OF:
-        return _READER_OF[suffix]
-    with open_bytes(path) as stream:
-        return "arrays" if starts_as_idx(stream.read(4)) else "text"
-
-
-def _reader(path: Path) -> Any:
-    return import_module(f"saestack.data.files.{_kind(path)}")
-
-
 def _opened(path: Path, settings: ReadOptions) -> Table:
-    kind = _kind(path)
-    if kind != "arrays" and (kind != "parquet" or settings.transpose):
+    reader = reader_of(path)
+    if not hasattr(reader, "pieces") or (settings.transpose and reader is not arrays):
         return Table(pd.DataFrame())
-    table, pieces = _reader(path).pieces(path, settings)
+    table, pieces = reader.pieces(path, settings)
     drop = partial(_dropped, names=list(map(str, settings.drop))) if settings.drop else None
     return replace(table, stream=Stream(pieces, drop) if pieces else None)  # type: ignore[no-any-return]
 
@@ -215,8 +203,8 @@ def _left_on_disk(path: Path, settings: ReadOptions, most_cells: float) -> Table
 
 def _tables(path: Path, settings: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     with _naming(path):
-        turned = settings.transpose and _kind(path) != "arrays"
-        tables = _reader(path).read(path, settings, None if turned else chunk_cells)
+        turned = settings.transpose and kind_of(path) != "arrays"
+        tables = reader_of(path).read(path, settings, None if turned else chunk_cells)
         n_rows = 0
         for table in _transposed(tables, chunk_cells) if turned else tables:
             if chunk_cells is None:
@@ -241,9 +229,8 @@ def _without_margins(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _dropped(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     if unknown := [name for name in names if name not in frame.columns]:
-        raise ValueError(
-            f"it has no column {list_names(unknown)}. It has {list_names(frame.columns.tolist())}."
-        )
+        has = list_names(frame.columns.tolist())
+        raise ParameterError(f"it has no column {list_names(unknown)}. It has {has}.", "drop")
     return frame.drop(columns=names)
 
 
@@ -267,7 +254,7 @@ def _stored_labels(
     path: Path, variable: str | None, options: dict[str, Any]
 ) -> pd.DataFrame | NDArray[Any]:
     with _naming(path):
-        if _kind(path) == "arrays" or path.suffix.lower() in PICTURE_SUFFIXES:
+        if kind_of(path) == "arrays" or path.suffix.lower() in PICTURE_SUFFIXES:
             return arrays.read_label_array(path, variable)
     frame = read_table(path, **options).frame
     if variable is not None:
@@ -303,7 +290,7 @@ def _match_labels(
             and (len(values) == 1 or values.shape[1] == n_rows)
         ):
             values = values.T
-        frame = arrays.as_frame(values.reshape(len(values), -1))
+        frame = as_frame(values.reshape(len(values), -1))
     if n_rows is not None and len(frame) != n_rows:
         rows = f"{' × '.join(map(str, grid))} pixels" if grid else f"{n_rows:,} rows"
         raise ValueError(

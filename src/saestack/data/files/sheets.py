@@ -15,6 +15,7 @@ from saestack.data.files import typed
 from saestack.data.files.footers import without_footer
 from saestack.data.files.header import find_top
 from saestack.data.files.table import ReadOptions, Table, rows_in_chunk
+from saestack.errors import ParameterError
 
 
 def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
@@ -61,7 +62,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
             return load(str(wanted))
         if str(wanted).isdigit() and int(wanted) < len(names):
             return load(names[int(wanted)])
-        raise ValueError(f"it has no sheet {wanted!r}, only {list_names(names)}.")
+        raise ParameterError(f"it has no sheet {wanted!r}, only {list_names(names)}.", "sheet")
     sheets = [
         load(about.name)
         for about in book.sheets_metadata
@@ -73,8 +74,9 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineS
     if not tables:
         raise ValueError("it is empty.")
     if len(tables) > 1:
-        raise ValueError(
+        raise ParameterError(
             f"the sheets {list_names([sheet.name for sheet in tables])} each hold a table. "
-            "Name the sheet to read."
+            "Name the sheet to read.",
+            "sheet",
         )
     return tables[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 
 from saestack.compute.chunked import Chunked, Positions
 from saestack.data.columns import ColumnEncoder
-from saestack.data.files.arrays import as_frame
-from saestack.data.files.table import Piece
 from saestack.data.roles import role_of
 
+Rows = pd.DataFrame | NDArray[Any]
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 256
+
+
+class Piece(NamedTuple):
+    """Rows of a file that can be read alone. ``read(names)`` may leave out other columns."""
+
+    n_rows: int
+    n_columns: int
+    read: Callable[..., Rows]
 
 
 @dataclass(frozen=True)
@@ -71,11 +78,23 @@ class Stream:
         return matrix if positions is None else matrix.take(positions)
 
 
+def as_frame(rows: NDArray[Any]) -> pd.DataFrame:
+    """Return a matrix as a frame with numbered columns, or a record array with its own names."""
+    rows = rows.astype(rows.dtype.newbyteorder("="), copy=False)
+    if rows.dtype.names:
+        return pd.DataFrame(rows.ravel())
+    names = [str(position) for position in range(rows.shape[1])]
+    if rows.dtype.kind in "SU":
+        rows = np.char.strip(rows.astype(str))  # MATLAB pads text to one length
+    frame = pd.DataFrame(rows, columns=names, copy=False)
+    return frame.infer_objects() if rows.dtype == object else frame
+
+
 def _frame(piece: Piece, start: int, tidy: Tidy | None, only: Sequence[str] = ()) -> pd.DataFrame:
     return _tidied(piece.read(only), start, tidy)
 
 
-def _tidied(rows: Any, start: int, tidy: Tidy | None) -> pd.DataFrame:
+def _tidied(rows: Rows, start: int, tidy: Tidy | None) -> pd.DataFrame:
     frame = as_frame(rows) if isinstance(rows, np.ndarray) else rows
     frame.index = pd.RangeIndex(start, start + len(frame))
     return frame if tidy is None else tidy(frame)

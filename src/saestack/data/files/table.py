@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
-if TYPE_CHECKING:
-    from saestack.data.files.stream import Stream
+from saestack.data.files.stream import Stream
 
 Layout = Literal["cube", "stack", "stack-last"]
 ID_COLUMN = "image_id"  # of a folder of pictures
@@ -33,14 +33,8 @@ class ReadOptions:
     image_shape: Sequence[int] | None = None
     levels: Sequence[float] | None = None
     drop: Sequence[str | int] = ()
-
-
-class Piece(NamedTuple):
-    """Rows of a file that can be read alone. ``read(names)`` may leave out other columns."""
-
-    n_rows: int
-    n_columns: int
-    read: Callable[..., Any]
+    usual_decimal: str | None = None
+    as_typed: Sequence[str] = ()
 
 
 @dataclass
@@ -67,6 +61,10 @@ class Table:
         What the reader chose or left out, in words for the user.
     stream : Stream or None
         Set if the rows were left on disk. Then ``frame`` is a sample, indexed by position.
+    decimal : str or None
+        The decimal mark of a text file or sheet, if it showed one.
+    typed : dict of str to Series
+        The text of the columns that were read ``as_typed``, of IDs, and of a file of labels.
     """
 
     frame: pd.DataFrame
@@ -78,6 +76,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     stream: Stream | None = None
     label_key: str | None = None
+    decimal: str | None = None
+    typed: dict[str, pd.Series] = field(default_factory=dict, repr=False)
 
     @property
     def n_rows(self) -> int:
@@ -86,6 +86,31 @@ class Table:
     def whole(self, names: Sequence[str]) -> pd.DataFrame:
         """Return every row of these columns."""
         return self.frame[list(names)] if self.stream is None else self.stream.whole(list(names))
+
+    def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
+        """Return columns of `frame` to copy to an output, as text where numbers would differ."""
+        typed = {name: without_loss(self.typed[name]) for name in names if name in self.typed}
+        return self.frame[list(names)].assign(**typed)
+
+    def classes(self, name: str) -> pd.Series:
+        """Return a column of `labels`, or else of the rows, as class labels: 1.10 isn't 1.1."""
+        is_label = self.labels is not None and name in self.labels
+        column = (self.labels if is_label else self.whole([name]))[name]  # type: ignore[index]
+        if name not in self.typed or not any(
+            isinstance(label, float) and label % 1 > 0 for label in column.unique().tolist()
+        ):
+            return column
+        return self.typed[name].astype(str).str.strip().where(column.notna())
+
+
+def without_loss(typed: pd.Series) -> pd.Series:
+    """Return typed cells as numbers if those are written just the same, or else as they are."""
+    for dtype in "int64", "float64":
+        with suppress(TypeError, ValueError, OverflowError):
+            numbers = typed.astype(dtype)
+            if (numbers.astype(str) == typed.astype(str))[typed.notna()].all():
+                return numbers
+    return typed
 
 
 def rows_in_chunk(n_rows: int, n_columns: int, chunk_cells: int | None) -> int:

@@ -99,6 +99,20 @@ def check_table_path(
         import_extra("pyarrow.parquet", "Parquet files")
 
 
+def check_room(
+    path: str | os.PathLike[str], n_columns: int, count_rows: Callable[[], int], itemsize: int = 4
+) -> None:
+    """Fail now if a table is too large for its format. Rows are counted only if that matters."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx" and (n_columns > _SHEET_COLUMNS or count_rows() >= _SHEET_ROWS):
+        raise ValueError(
+            f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and this table "
+            "has more. Write .csv or .parquet."
+        )
+    if suffix == ".mat" and n_columns * count_rows() * itemsize >= _MAT_BYTES:
+        raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
+
+
 def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
