@@ -15,10 +15,10 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_and_print_what_they_say(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    namespace = {}
+    namespace, n_lines = {}, 0
     for example in examples(page):
         try:
             exec(compile(example, page.name, "exec"), namespace)
@@ -26,7 +26,17 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
             if "saestack" in (error.name or ""):
                 raise
             pytest.skip(f"needs an extra: {error}")
-    assert len(namespace) > 1
+        printed = capsys.readouterr().out
+        n_lines += printed.count("\n")
+        assert not re.search(r"\bnan\b", printed)
+        for promised in re.findall(r"^print\(.*\)  # (\[.*\])$", example, re.MULTILINE):
+            assert as_tokens(promised) in map(as_tokens, printed.splitlines())
+    made = {type(value).__module__.partition(".")[0] for value in namespace.values()}
+    assert n_lines or "saestack" in made, "the page neither prints nor builds anything"
+
+
+def as_tokens(text):
+    return re.sub(r"\.0\b", "", text).split()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -46,7 +56,9 @@ def test_links_lead_somewhere(page):
 )
 def test_a_modules_examples_run(path):
     module = import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
-    assert doctest.testmod(module).failed == 0
+    failed, attempted = doctest.testmod(module)
+    assert attempted
+    assert not failed
 
 
 def test_the_reference_is_up_to_date():
