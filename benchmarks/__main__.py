@@ -11,6 +11,18 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
+
+# These can hold OpenBLAS to older kernels than a rival's library uses.
+HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def kernels():
+    """Each BLAS that is loaded, and the processor that its kernels are for."""
+    found = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    names = {f"{each['internal_api']} ({each.get('architecture', 'any')})" for each in found}
+    return ", ".join(sorted(names)) or "unknown"
+
 
 def suites():
     """Each module here that defines `main`, with its summary. None is imported."""
@@ -36,11 +48,12 @@ def run():
     if unknown := [name for name in args.names if name not in summaries]:
         parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(summaries)}")
 
-    if len(args.names) != 1:
+    if len(args.names) != 1 or any(name in os.environ for name in HANDICAPS):
         # A process each, so that no suite inherits another's threads or memory.
+        env = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
         command = [sys.executable, "-m", "benchmarks", *["--quick"] * args.quick]
         names = args.names or summaries
-        failed = [name for name in names if subprocess.run([*command, name]).returncode]
+        failed = [name for name in names if subprocess.run([*command, name], env=env).returncode]
         sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
     (name,), began = args.names, time.perf_counter()
@@ -51,7 +64,7 @@ def run():
     libraries = ", ".join(f"{each} {version(each)}" for each in ("numpy", "scikit-learn"))
     print(
         f"Ran in {time.perf_counter() - began:.0f} s on {os.cpu_count()} {platform.machine()} "
-        f"cores, with Python {platform.python_version()}, {libraries}.\n"
+        f"cores, with Python {platform.python_version()}, {libraries}. BLAS: {kernels()}.\n"
     )
 
 

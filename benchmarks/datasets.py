@@ -29,9 +29,9 @@ def _labelled(frame, label):
     return frame.drop(columns=label).to_numpy(float), np.unique(frame[label], False, True)[1]
 
 
-def mnist(n_rows=None):
+def mnist(n_rows=None, name="mnist"):
     """X_train, y_train, X_test, y_test, with the first `n_rows` of the training images."""
-    X, y, X_test, y_test = load_mnist(_path("mnist"))
+    X, y, X_test, y_test = load_mnist(_path(name))
     return X[:n_rows], y[:n_rows], X_test, y_test
 
 

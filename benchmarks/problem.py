@@ -8,6 +8,9 @@ import numpy as np
 
 from saestack import SparseAutoencoder
 
+# What 400 iterations of plain L-BFGS reach on the tutorial's first layer.
+LAYER_1_GOALS = {"mnist": 12.227, "fashion_mnist": 11.250}
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -98,3 +101,10 @@ class Race:
     @property
     def seconds_to_goal(self):
         return self.times[-1] if self.values[-1] <= self.goal else np.inf
+
+
+def shortest_schedule(adam, problem, goal, first, most):
+    """Adam must know its length in advance: lengthen it from `first` seconds until it arrives."""
+    while (race := Race(first, goal).run(adam, problem, 0)).values[-1] > goal and first < most:
+        first = min(1.4 * first, most)
+    return race

@@ -38,9 +38,9 @@ def _objective(weights, X, affine, rho, decay, beta, decoder):
 _compiled = torch.compile(_objective, dynamic=False, fullgraph=True)
 
 
-def _closure(problem, weights, affine, objective=_objective):
+def _closure(problem, weights, affine, objective=_objective, device="cpu"):
     """The parameters, and a function of some rows that returns J and leaves its gradient there."""
-    parameters = [torch.tensor(part, requires_grad=True) for part in weights]
+    parameters = [torch.tensor(part, requires_grad=True, device=device) for part in weights]
     settings = affine, problem.rho, problem.decay, problem.beta, problem.decoder
 
     def evaluate(X):
@@ -54,6 +54,9 @@ def _closure(problem, weights, affine, objective=_objective):
 
 
 def _faster_product(problem, weights, X):
+    if X.is_cuda:
+        return _by_blas
+
     def seconds(affine):
         return best_time(_closure(problem, weights, affine)[1], X, budget=0.02)
 
@@ -64,12 +67,14 @@ def _faster_product(problem, weights, X):
 class Lbfgs:
     compiled: bool
     products: str = "faster"  # or "blas", as nn.Linear does them, or "onednn"
+    device: str = "cpu"
 
     def _warm(self, problem, weights):
-        X, objective = torch.from_numpy(problem.X), _compiled if self.compiled else _objective
+        X = torch.from_numpy(problem.X).to(self.device)
+        objective = _compiled if self.compiled else _objective
         affine = {"blas": _by_blas, "onednn": _by_onednn}.get(self.products)
         affine = affine or _faster_product(problem, weights, X[:4096])
-        parameters, evaluate = _closure(problem, weights, affine, objective)
+        parameters, evaluate = _closure(problem, weights, affine, objective, self.device)
         evaluate(X)
         return parameters, lambda: evaluate(X)
 
@@ -109,25 +114,28 @@ class Adam:
     batch_size: int = 1024
     betas: tuple[float, float] = (0.9, 0.99)
     n_looks: int = 12
+    device: str = "cpu"
 
     def evaluator(self, problem, weights):
         return Lbfgs(compiled=False).evaluator(problem, weights)
 
     def minimise(self, problem, weights, race):
-        X, generator = torch.from_numpy(problem.X), torch.Generator().manual_seed(0)
+        X = torch.from_numpy(problem.X).to(self.device)
+        generator = torch.Generator().manual_seed(0)
         size = min(self.batch_size, len(X))
         affine = _faster_product(problem, weights, X[:size])
-        parameters, evaluate = _closure(problem, _with_fitted_biases(problem, weights), affine)
+        weights = _with_fitted_biases(problem, weights)
+        parameters, evaluate = _closure(problem, weights, affine, device=self.device)
         optimiser = torch.optim.Adam(parameters, betas=self.betas, fused=True)
         evaluate(X[:size])
 
         def exact_value():
-            return problem.value(problem.autoencoder([p.detach().numpy() for p in parameters]))
+            return problem.value(problem.autoencoder([p.numpy(force=True) for p in parameters]))
 
         looks = list(race.limit * np.linspace(0, 1, self.n_looks + 1)[1:] ** 2)
         race.begin()
         while True:
-            order = torch.randperm(len(X), generator=generator)
+            order = torch.randperm(len(X), generator=generator).to(self.device)
             for rows in order.unfold(0, size, size):
                 spent = min(race.elapsed / race.limit, 1)
                 optimiser.param_groups[0]["lr"] = self.rate * min(20 * spent, 1 - spent)

@@ -1,5 +1,7 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -133,3 +135,13 @@ def test_noise_is_seeded_and_has_its_distribution(library):
     )
     assert (mask == np.asarray(Random((1,), model).mask(0.3, model))).all()
     assert (mask != np.asarray(Random((2,), model).mask(0.3, model))).any()
+
+
+@pytest.mark.parametrize(("limit", "threads"), [("3", 3), ("", os.cpu_count())])
+def test_under_accelerate_threads_follow_joblibs_variable(limit, threads, monkeypatch):
+    monkeypatch.setattr(
+        "saestack.compute.runner._blas", lambda: SimpleNamespace(lib_controllers=[])
+    )
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", limit)
+    with running() as runner:
+        assert runner.n_threads == threads

@@ -179,10 +179,6 @@ class ClusterRows(StreamedRows):
         # threads may share the process and ask for their own `Rows.first`.
         return self.block(slice(0, 1)).x
 
-    @property
-    def is_remote(self) -> bool:
-        return True
-
     def has_room(self, row_bytes: int) -> bool:
         return False  # a pass never brings the rows to the caller
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from saestack.compute.arrays import Array, empty, like, namespace, to_numpy
+from saestack.compute.device import is_tensor
 from saestack.compute.runner import Runner, Sums
 
 Result = TypeVar("Result")
@@ -18,6 +20,7 @@ Positions = NDArray[np.intp]
 FEW_ROWS = 4096
 """This many rows may always be held in memory."""
 _MOST_SHUFFLED_ROWS = 2**22
+_FINER_UPLOADS = 16
 _OUTSTANDING = 5  # the `_excess` from which a plain sample can't be trusted to show the loss
 
 
@@ -78,10 +81,6 @@ class Rows(metaclass=_ByMatrix):
     def n_columns(self) -> int:
         return int(self.first.shape[1])
 
-    @property
-    def is_remote(self) -> bool:
-        return False
-
     @cached_property
     def total_weight(self) -> Any:
         if self.weight is None:
@@ -90,12 +89,13 @@ class Rows(metaclass=_ByMatrix):
 
     def has_room(self, row_bytes: int) -> bool:
         """Whether this much may be kept beside the caller for every row, through a pass."""
-        return self.n_rows <= FEW_ROWS or self.n_rows * row_bytes <= self.room
+        size = self.n_rows * row_bytes
+        return self.n_rows <= FEW_ROWS or size <= self.room or size <= self.runner.room()
 
     def block(self, span: slice = slice(None)) -> Block:
         where = span if self.index is None else self.index[span]
         put = self.runner.put
-        x = put(self.x[where] if self.prepare is None else self.prepare(self.x[where]))
+        x = put(self._prepared(self.x[where]))
         for stage in self.frozen:
             x = stage(x)
         y = None if self.y is None else put(self.y[where])
@@ -144,7 +144,7 @@ class Rows(metaclass=_ByMatrix):
         y, weight = (
             None if v is None else self.runner.put(v[where]) for v in (self.y, self.weight)
         )
-        if self.prepare is None and not self.frozen:
+        if self.prepare is None and not self.frozen and not self._is_uploaded:
             x = self.runner.put(self.x[where])
         else:
             x = empty((self.n_rows, self.n_columns), self.first)
@@ -176,6 +176,19 @@ class Rows(metaclass=_ByMatrix):
         while True:
             yield from self._epoch(size, rng)
 
+    def _prepared(self, raw: Array) -> Array:
+        if self.prepare is None:
+            return raw
+        if self.runner.device is None:
+            return self.prepare(raw)
+        # A device's blocks are large, and the host's threads have nothing else to do.
+        return Rows(self.runner.on_host(), raw, prepare=self.prepare).held().x
+
+    @property
+    def _is_uploaded(self) -> bool:
+        """Whether each block is copied to a device."""
+        return self.runner.device is not None and not is_tensor(self.x)
+
     def _pick(self, among: int | Positions, size: int, rng: np.random.Generator) -> "Rows":
         if size >= self.n_rows:
             return self
@@ -185,10 +198,17 @@ class Rows(metaclass=_ByMatrix):
         count = max(1, round(self.n_rows / size))
         if self.n_rows > _MOST_SHUFFLED_ROWS:  # few will be seen twice, so no order need be kept
             return (self.take(np.sort(rng.integers(self.n_rows, size=size))) for _ in range(count))
-        return map(self.take, np.array_split(rng.permutation(self.n_rows), count))
+        order = rng.permutation(self.n_rows)
+        order = order if self.index is None else self.index[order]
+        if all(field is None or is_tensor(field) for field in (self.x, self.y, self.weight)):
+            order = self.runner.put(order)  # once, and not with each batch
+        cuts = (self.n_rows * i // count for i in range(count + 1))
+        return (replace(self, index=order[start:stop]) for start, stop in pairwise(cuts))
 
     def _spans(self, width: int) -> list[slice]:
-        return self.runner.split(self.n_rows, max(width, self.x.shape[1]))
+        # Uploads are cut finer, so that the host makes one while the device works on another.
+        n_inputs = self.x.shape[1] * (_FINER_UPLOADS if self._is_uploaded else 1)
+        return self.runner.split(self.n_rows, max(width, n_inputs))
 
     @cached_property
     def _excess(self) -> Array | None:

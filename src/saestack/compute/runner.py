@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from itertools import repeat
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from saestack.compute import device as devices
 from saestack.compute.arrays import Array
 
 Item = TypeVar("Item")
@@ -44,6 +45,12 @@ def _limit_blas(counts: Sequence[int] = ()) -> None:
         release(force=False)
 
 
+def _unseen_limit() -> int:
+    """threadpoolctl can't see Apple's Accelerate. joblib limits its workers by this variable."""
+    limit = os.environ.get("VECLIB_MAXIMUM_THREADS", "")
+    return max(1, int(limit) if limit.isdecimal() else os.cpu_count() or 1)
+
+
 class _BlasGuard:
     """Holds BLAS to one thread while any job runs. The limit is global, so jobs are counted."""
 
@@ -62,7 +69,7 @@ class _BlasGuard:
                 _limit_blas()
             self.jobs[caller] = self.jobs.get(caller, 0) + 1
         try:
-            yield min(self._allowed or [os.cpu_count() or 1])
+            yield min(self._allowed or [_unseen_limit()])
         finally:
             with self._lock:
                 self.jobs[caller] -= 1
@@ -91,21 +98,24 @@ class Runner:
     def __init__(
         self, n_threads: int = 1, pool: ThreadPoolExecutor | None = None, device: Any = None
     ) -> None:
-        self.n_threads = n_threads
+        self.n_threads = n_threads if device is None else 1
         self.device = device
+        self._host_threads = n_threads
         self._pool = pool
 
     def put(self, array: Array) -> Array:
         """A NumPy array, moved to where the work is done."""
         if self.device is None or not isinstance(array, np.ndarray):
             return array
-        import torch
+        return devices.upload(array, self.device)
 
-        return torch.from_numpy(np.require(array, requirements=("C", "W"))).to(self.device)
+    def room(self) -> int:
+        """The bytes that an array may take without using the host's memory."""
+        return 0 if self.device is None else devices.room(self.device)
 
     def on_host(self) -> "Runner":
         """The runner for work that only NumPy can do."""
-        return self if self.device is None else Runner()
+        return self if self.device is None else Runner(self._host_threads, self._pool)
 
     def split(self, n_rows: int, width: int) -> list[slice]:
         """Cut rows into equal blocks, for work whose widest array has `width` columns."""
@@ -154,20 +164,6 @@ def _cut(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
     return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
 
 
-def _torch_device(name: Any) -> Any:
-    try:
-        import torch
-    except ImportError as error:
-        raise ImportError(f"device={name!r} needs PyTorch: install the 'torch' extra.") from error
-    try:
-        return torch.empty(0, device=name).device
-    except (AssertionError, RuntimeError) as error:
-        raise ValueError(
-            f"device={name!r} is not available ({str(error).splitlines()[0]}). "
-            "Use device=None to run on the CPU."
-        ) from error
-
-
 @contextmanager
 def running(n_jobs: int | None = None, device: Any = None) -> Iterator[Runner]:
     """A runner for the length of one job.
@@ -175,12 +171,10 @@ def running(n_jobs: int | None = None, device: Any = None) -> Iterator[Runner]:
     `n_jobs=None` takes as many threads as BLAS is allowed at this moment, which joblib lowers in
     its workers. Negative numbers count back from there, -1 being all of them.
     """
-    if device is not None:
-        yield Runner(device=_torch_device(device))
-        return
-    with _guard.held() as allowed:
+    opened = nullcontext() if device is None else devices.opened(device)
+    with opened as place, _guard.held() as allowed:
         n_jobs = n_jobs or -1
         n_threads = n_jobs if n_jobs > 0 else max(1, allowed + 1 + n_jobs)
         # Some builds of BLAS keep a limit for each thread.
         with ThreadPoolExecutor(max(1, n_threads - 1), "saestack", _limit_blas) as pool:
-            yield Runner(n_threads, pool)
+            yield Runner(n_threads, pool, place)

@@ -28,7 +28,8 @@ class CurvatureMemory:
         self._slots.clear()
 
     def remember(self, step: Array, change: Array) -> None:
-        if not float(step @ change) > 0:  # it would make the inverse Hessian indefinite
+        curvature = float(step @ change)
+        if not curvature > 0:  # it would make the inverse Hessian indefinite
             return
         slots = self._slots
         slot = slots.pop(0) if len(slots) == len(self._products) else len(slots)
@@ -36,7 +37,7 @@ class CurvatureMemory:
         self._steps[slot], self._changes[slot] = step, change
         self._products[slot] = 0
         self._products[: len(slots), slot] = to_numpy(self._steps[: len(slots)] @ change)
-        self._products[slot, slot] = float(step @ change)
+        self._products[slot, slot] = curvature
 
     def direction(self, gradient: Array, precondition: Callable[[Array], Array]) -> Array:
         """−Hg, where H starts from the preconditioner, scaled to the newest pair (eq. 7.20)."""

@@ -88,5 +88,6 @@ def _search(
 def _trial(problem: Problem, origin: Array, direction: Array, step: float) -> Probe:
     theta = origin + step * direction
     terms, gradient = problem(theta)
-    terms = on_host(terms)
-    return Probe(step, sum(terms.values()), float(gradient @ direction), (theta, terms, gradient))
+    terms = on_host(terms | {"slope": gradient @ direction})
+    slope = terms.pop("slope")
+    return Probe(step, sum(terms.values()), slope, (theta, terms, gradient))

@@ -8,7 +8,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from saestack.compute.arrays import Array
+from saestack.compute.arrays import Array, namespace
+from saestack.compute.device import is_tensor
 
 
 class StopReason(StrEnum):
@@ -94,4 +95,9 @@ Iterations = Generator[None, None, StopReason]
 
 
 def on_host(terms: dict[str, Array]) -> dict[str, float]:
+    """Plain numbers, fetched in one copy from a device."""
+    remote = {name: value for name, value in terms.items() if is_tensor(value)}
+    if len(remote) > 1:
+        values = [value.reshape(()) for value in remote.values()]
+        terms = terms | dict(zip(remote, namespace(values[0]).stack(values).tolist(), strict=True))
     return {name: float(value) for name, value in terms.items()}
