@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -70,7 +70,14 @@ def load_photos() -> list[NDArray[np.float32]]:
 
 
 def find_pictures(folder: Path) -> list[Path]:
-    """List the pictures in a folder and below it, sorted, without hidden files."""
+    """List the pictures in a folder and below it, as `find_files` does."""
+    if found := find_files(folder, PICTURE_SUFFIXES):
+        return found
+    raise ValueError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}).")
+
+
+def find_files(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """List such files in a folder and below it, sorted, without hidden ones."""
     found = []
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         above = {path.resolve() for path in (Path(parent), *Path(parent).parents)}
@@ -81,9 +88,7 @@ def find_pictures(folder: Path) -> list[Path]:
             and Path(parent, name).resolve() not in above  # a link back up would repeat them all
         ]
         paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in PICTURE_SUFFIXES]
-    if not found:
-        raise ValueError(f"{folder} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}).")
+        found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found)
 
 

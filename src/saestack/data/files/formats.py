@@ -21,6 +21,7 @@ from saestack.data.images import PICTURE_SUFFIXES
 
 # Readers, and the endings of their files' names. The first that accepts a file reads it.
 FORMATS: dict[str, tuple[str, ...]] = {
+    "recordings": (".wav",),
     "arrays": (".npy", ".npz", ".mat", *HDF5_SUFFIXES),
     "sheets": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "parquet": PARQUET_SUFFIXES,
@@ -47,8 +48,9 @@ def kind_of(path: Path) -> str:
         return "arrays" if starts_as_idx(stream.read(4)) else "text"
 
 
-def reader_of(path: Path) -> ModuleType:
-    return _module(kind_of(path))
+def reader_of(path: Path, segment: int | None = None) -> ModuleType:
+    """Anything that is to be cut into segments is a recording."""
+    return _module(kind_of(path) if segment is None else "recordings")
 
 
 def _module(kind: str) -> ModuleType:

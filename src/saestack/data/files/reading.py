@@ -38,7 +38,7 @@ def read_table(
     most_cells: float | None = None,
     **options: Any,
 ) -> Table:
-    """Read a file, or a folder of pictures or shards, as a table with one row a sample.
+    """Read a file, or a folder of pictures, recordings or shards, as a table with one row a sample.
 
     Parameters
     ----------
@@ -78,6 +78,10 @@ def read_table(
         (height, width) for grey or (height, width, 3): what a folder's pictures are resized to.
     levels : (black, white), optional
         The numbers that a folder's pictures run between; by default 0 and 255.
+    segment : int, optional
+        Cut recordings into rows of this many samples. For .wav files and folders of recordings it
+        is 1,024 by default. ``variable`` is then a pattern, such as ``"*_DE_time"``, and every
+        series that it matches is a channel.
     drop : list of str, default=()
         Columns to leave out.
 
@@ -135,7 +139,7 @@ def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) 
 def estimate_memory(path: PathLike, **options: Any) -> int:
     """Return about how many bytes `read_table`'s result would take, without reading it all."""
     with _naming(path := Path(path)):
-        estimate = getattr(reader_of(path), "estimate", None)
+        estimate = getattr(reader_of(path, options.get("segment")), "estimate", None)
         return int(estimate(path, _settings(options))) if estimate else path.stat().st_size
 
 
@@ -185,7 +189,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _opened(path: Path, settings: ReadOptions) -> Table:
-    reader = reader_of(path)
+    reader = reader_of(path, settings.segment)
     if not hasattr(reader, "pieces") or (settings.transpose and reader is not arrays):
         return Table(pd.DataFrame())
     table, pieces = reader.pieces(path, settings)
@@ -204,7 +208,8 @@ def _left_on_disk(path: Path, settings: ReadOptions, most_cells: float) -> Table
 def _tables(path: Path, settings: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     with _naming(path):
         turned = settings.transpose and kind_of(path) != "arrays"
-        tables = reader_of(path).read(path, settings, None if turned else chunk_cells)
+        reader = reader_of(path, settings.segment)
+        tables = reader.read(path, settings, None if turned else chunk_cells)
         n_rows = 0
         for table in _transposed(tables, chunk_cells) if turned else tables:
             if chunk_cells is None:

@@ -4,10 +4,11 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from saestack.data.images import PICTURE_SUFFIXES
+from saestack.data.images import PICTURE_SUFFIXES, find_files
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+RECORDING_SUFFIXES = (".wav", ".mat", ".npy", ".csv")
 
 
 def is_zarr(path: Path) -> bool:
@@ -34,6 +35,9 @@ def kind_of_folder(path: Path) -> str:
     if is_zarr(path):
         return "arrays"
     files = shards(path)
+    if not files and (recordings := find_files(path, RECORDING_SUFFIXES)):
+        is_most = len(recordings) > len(find_files(path, PICTURE_SUFFIXES))
+        return "recordings" if is_most else "folders"
     pictures = (file for file in path.rglob("*") if file.suffix.lower() in PICTURE_SUFFIXES)
     if not files or next(islice(pictures, len(files), None), None):
         return "folders"

@@ -15,6 +15,7 @@ from saestack.data.files.stream import Stream
 
 Layout = Literal["cube", "stack", "stack-last"]
 ID_COLUMN = "image_id"  # of a folder of pictures
+RECORDING_COLUMN = "recording_id"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ReadOptions:
     layout: Layout | None = None
     image_shape: Sequence[int] | None = None
     levels: Sequence[float] | None = None
+    segment: int | None = None
     drop: Sequence[str | int] = ()
     usual_decimal: str | None = None
     as_typed: Sequence[str] = ()
@@ -51,6 +53,8 @@ class Table:
         The column of ``labels`` by which they were matched to the rows.
     image_shape : tuple of int or None
         (height, width) or (height, width, channels), where each row is an image.
+    signal_shape : tuple of int or None
+        (length, channels), where each row is a segment of a recording.
     grid_shape : tuple of int or None
         (height, width), where each row is a pixel of a data cube.
     layout : {"cube", "stack", "stack-last"} or None
@@ -76,6 +80,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     stream: Stream | None = None
     label_key: str | None = None
+    signal_shape: tuple[int, ...] | None = None
     decimal: str | None = None
     typed: dict[str, pd.Series] = field(default_factory=dict, repr=False)
 
