@@ -77,6 +77,20 @@ class SaturatingLinear:
         return a
 
 
+class Rectifier:
+    name = "relu"
+    bounds = (0.0, math.inf)
+
+    def apply(self, z: Array) -> Array:
+        return namespace(z).clip(z, 0.0, math.inf, out=z)  # quicker than NumPy's maximum
+
+    def slope(self, a: Array) -> Array:
+        return a > 0
+
+    def inverse(self, a: Any) -> Any:
+        return a
+
+
 class Linear:
     name = "linear"
     bounds = (-math.inf, math.inf)
@@ -92,5 +106,5 @@ class Linear:
 
 
 ACTIVATIONS: dict[str, Activation] = {
-    unit.name: unit for unit in (Sigmoid(), Tanh(), SaturatingLinear(), Linear())
+    unit.name: unit for unit in (Sigmoid(), Tanh(), SaturatingLinear(), Rectifier(), Linear())
 }
