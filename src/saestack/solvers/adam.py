@@ -53,9 +53,8 @@ def adam(batch_gradient: BatchGradient, state: State, schedule: Schedule) -> Ite
             xp.divide(first, move, out=move)
             move *= step
             move += schedule.shrinkage * theta
-            move *= min(
-                (number - began + 1) / _WARM_UP_STEPS, (1 - number / n_steps) / _WIND_DOWN, 1
-            )
+            warmth = (number - began + 1) / _WARM_UP_STEPS
+            move *= min(warmth, (1 - number / n_steps) / _WIND_DOWN, 1)
             theta -= move
         if not xp.isfinite(theta).all():
             return StopReason.NO_PROGRESS
