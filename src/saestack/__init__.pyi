@@ -3,6 +3,7 @@ from . import export as export
 from . import plots as plots
 from .estimators.classifier import AutoencoderClassifier as AutoencoderClassifier
 from .estimators.outliers import AutoencoderOutlierDetector as AutoencoderOutlierDetector
+from .estimators.patches import PatchAutoencoder as PatchAutoencoder
 from .estimators.regressor import AutoencoderRegressor as AutoencoderRegressor
 from .estimators.saving import load as load
 from .estimators.saving import save as save

@@ -26,10 +26,12 @@ from saestack.estimators.attributes import LayerArrays
 from saestack.estimators.inference import Finish, Inference
 from saestack.network.layers import Layer
 from saestack.network.network import Network
+from saestack.network.patches import Shape
 from saestack.training.checkpoint import Checkpoint
 from saestack.training.data import Data, filled_up, scaled_data
 from saestack.training.diagnostics import Diagnostics
 from saestack.training.settings import RULES, Rule, as_list, check_settings
+from saestack.training.shapes import scaling_by_channel, shape_of
 from saestack.training.trainer import Solver, Stage, Trainer
 
 if TYPE_CHECKING:
@@ -241,7 +243,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self._recent = recent
         return batch
 
+    def _shape(self, n_columns: int) -> Shape | None:
+        """That of the picture or signal in each row, channels included, if the user gave one."""
+        given = vars(self)
+        return shape_of(given.get("image_shape"), given.get("signal_shape"), n_columns)
+
     def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
+        if (shape := self._shape(raw.n_columns)) and self.scaling == "auto":
+            return scaling_by_channel(raw, bounds, shape[-1])
         if not isinstance(self.scaling, Scaling):
             is_bounded = as_list(getattr(self, "decoder", "auto"))[0] in ("sigmoid", "satlin")
             return learn_scaling(raw, bounds, self.scaling, bounded=is_bounded)

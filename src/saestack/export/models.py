@@ -1,6 +1,6 @@
 """The program of each kind of estimator."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,25 +9,27 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.estimators.regressor import AutoencoderRegressor
+from saestack.export import patches  # noqa: F401 (it registers a formula)
 from saestack.export.columns import exported_input
 from saestack.export.detection import detect
 from saestack.export.layers import chain
 from saestack.export.program import Program, Term
 from saestack.export.scaling import scale, unscale
-from saestack.network.layers import Dense
 
 
 def program_of(model: Estimator, encoded: bool) -> Program:
     names, fill_values = exported_input(model, encoded)
     network = model.network_
-    dtype = cast(Dense, network.layers[-1]).weight.dtype
-    program = Program(len(model.scaling_.offset), names, dtype)
+    program = Program(len(model.scaling_.offset), names, np.dtype(model.inputs_.dtype))
     x = program.let("x", Term("floats", Term("name", "X")))
     if fill_values is not None:
         x = program.let("x", Term("where", Term("isnan", x), program.array("fill", fill_values), x))
     x = scale(model.scaling_, program, x)
     codes = chain(network.encoders, program, x, "encoder")
     codes = program.output("codes", codes, network.sizes[network.n_encoders])
+    if not network.top:
+        program.result = "codes"
+        return program
     last = chain(network.top, program, codes, "head")
     if isinstance(model, AutoencoderClassifier):
         _classify(program, last, model.classes_)

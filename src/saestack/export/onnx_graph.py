@@ -165,6 +165,10 @@ class _Graph:
                 return self.emit(Term("/", twice, 2), dtype)
             case "row_max":
                 return self._node("ReduceMax", [x], dtype, axes=[1])
+            case "peaks":
+                return self._node("ReduceMax", [x], dtype, axes=[1], keepdims=0)
+            case "flatten":
+                return self._node("Flatten", [x], dtype)
             case "row_sum":
                 return self._node("ReduceSum", [x, self._whole([1])], dtype)
             case "only_column":

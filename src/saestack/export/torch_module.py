@@ -29,6 +29,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "transpose": torch.t,
     "row_max": partial(torch.amax, dim=-1, keepdim=True),
     "row_sum": partial(torch.sum, dim=-1, keepdim=True),
+    "peaks": partial(torch.amax, dim=1),
+    "flatten": partial(torch.flatten, start_dim=1),
     "only_column": partial(torch.squeeze, dim=-1),
     "columns": lambda x, places: x[..., places],
     "join": lambda left, right: torch.cat([left, right], -1),

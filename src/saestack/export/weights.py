@@ -50,6 +50,9 @@ _SPELLING = {
     "row_sum": _Spelling("np.sum({}, 1, keepdims=True)", "sum({}, 2)"),
     "only_column": _Spelling("np.ravel({})", "{}"),
     "columns": _Spelling("{}[:, {}]", "{}(:, {} + 1)", _ATOM, (_ATOM, _SUM)),
+    # Of the three axes (rows, places, filters), which MATLAB's products don't take.
+    "peaks": _Spelling("np.max({}, 1)", ""),
+    "flatten": _Spelling("np.reshape({}, (len(X), -1))", ""),
     "join": _Spelling("np.hstack([{}, {}])", "horzcat({}, {})"),
     # By rank, not by comparing with the kth value, which would keep every unit that ties with it.
     "keep_largest": _Spelling(
@@ -132,6 +135,8 @@ def _spell(term: Term | str | float, language: str, needed: int) -> str:
     if term.operation in ("as_weights", "as_input"):  # these lines work in float64 throughout
         return _spell(term.operands[0], language, needed)
     spelling = _SPELLING[term.operation]
+    if not getattr(spelling, language):
+        raise ValueError("Sliding filters can't be exported to MATLAB. It can import .onnx files.")
     needs = spelling.needs or (_SUM - 1,) * len(term.operands)
     operands = [_spell(t, language, need) for t, need in zip(term.operands, needs, strict=True)]
     text: str = getattr(spelling, language).format(*operands)

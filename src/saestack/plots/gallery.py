@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from saestack.data.scaling import Floats, Scaling
 from saestack.estimators.base import Estimator
+from saestack.estimators.patches import PatchAutoencoder
 from saestack.plots.drawing import (
     BLUE,
     GREY,
@@ -55,7 +56,8 @@ def filters(
     ----------
     model : fitted estimator, or a Pipeline that ends in one
     layer : int, default=0
-        0 is the first hidden layer, and -1 the deepest.
+        0 is the first hidden layer, and -1 the deepest. For a `PatchAutoencoder`, 0 is the finest
+        scale.
     image_shape : (height, width) or (height, width, channels), optional
         Square pictures, grey or colour, are usually recognised without it.
     kind : {"auto", "tiles", "curves", "columns"}, default="auto"
@@ -69,6 +71,8 @@ def filters(
     Drawing
         ``values`` are the filters, of shape (n_drawn, n_features), and ``index`` their units.
     """
+    if isinstance(last := estimator_of(model), PatchAutoencoder):
+        return _patch_filters(last, layer, units, axes_or_new(ax))
     features, model = Features.of(model, image_shape, kind), estimator_of(model)
     depth = model._depth(layer)
     chosen = choose_units(model, depth, _USUAL_UNITS[features.kind] if units is None else units)
@@ -116,17 +120,37 @@ def save_filters(
 
 def choose_units(model: Estimator, depth: int, units: Units) -> NDArray[np.intp]:
     """The units named, or that many whose weights in and out are largest."""
-    n_units = model.hidden_layer_sizes_[depth - 1]
-    chosen = np.asarray(units)
+    incoming, outgoing = model.coefs_[depth - 1 : depth + 1]
+    return _strongest(np.linalg.norm(incoming, axis=0) * np.linalg.norm(outgoing, axis=1), units)
+
+
+def _strongest(strength: Floats, units: Units) -> NDArray[np.intp]:
+    n_units, chosen = len(strength), np.asarray(units)
     if chosen.dtype.kind in "iu" and chosen.ndim == 0 and chosen > 0:
-        incoming, outgoing = model.coefs_[depth - 1 : depth + 1]
-        strength = np.linalg.norm(incoming, axis=0) * np.linalg.norm(outgoing, axis=1)
         return np.argsort(-strength, kind="stable")[:chosen]
     if chosen.dtype.kind in "iu" and chosen.ndim == 1 and np.isin(chosen, range(n_units)).all():
         return chosen.astype(np.intp)
     raise ValueError(
         f"units must be a count above 0, or a list of units from 0 to {n_units - 1}; got {units!r}."
     )
+
+
+def _patch_filters(model: PatchAutoencoder, scale: int, units: Units, ax: Axes) -> Drawing:
+    """Channels that aren't colours lie end to end in a curve, and side by side in a tile."""
+    if not -len(model.filters_) <= scale < len(model.filters_):
+        raise ValueError(f"layer must be a scale from 0 to {len(model.filters_) - 1}; got {scale}.")
+    bank = model.filters_[scale]
+    kind: Kind = "tiles" if bank.ndim == 4 else "curves"
+    chosen = _strongest(np.ones(len(bank)), _USUAL_UNITS[kind] if units is None else units)
+    shown = bank[chosen]
+    if kind == "curves" or bank.shape[-1] != 3:
+        shown = shown.swapaxes(-1, -2).reshape(*shown.shape[:-2], -1, 1)
+    flat = shown.reshape(len(chosen), -1)
+    features = Features(kind, list(map(str, range(flat.shape[1]))), shown.shape[1:])
+    draw = _tiles if kind == "tiles" else _curves
+    caption = draw(ax, features, flat / (abs(flat).max(axis=1, keepdims=True) + 1e-30), chosen)
+    caption += f" Shown: {len(chosen):,} of {count(len(bank), 'filter')} at this scale."
+    return Drawing(ax, caption, bank[chosen].reshape(len(chosen), -1), chosen)
 
 
 def _in_columns(scaling: Scaling, patterns: Floats) -> Floats:

@@ -48,6 +48,15 @@ _SHARE = number(lambda value: 0 < value < 1, "a number between 0 and 1, both exc
 _DROPPED = number(lambda value: 0 <= value < 1, "a number from 0 to below 1")
 _FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 
+
+def _shape(n_axes: int, wording: str) -> Rule:
+    def allows(shape: object) -> bool:
+        is_list = isinstance(shape, tuple | list) and len(shape) - n_axes in (0, 1)
+        return is_list and all(map(COUNT.allows, as_list(shape)))
+
+    return Rule(allows, wording) | one_of(None)
+
+
 PER_LAYER = {
     "activation": one_of("auto", "sigmoid", "tanh", "satlin"),
     "decoder": one_of("auto", "sigmoid", "satlin", "linear"),
@@ -89,6 +98,8 @@ RULES = PER_LAYER | {
     "early_stopping": _FLAG,
     "validation_fraction": _SHARE,
     "validation_split": one_of("auto", "random", "last"),
+    "image_shape": _shape(2, "(height, width) or (height, width, channels)"),
+    "signal_shape": _shape(1, "(length,) or (length, channels)"),
     "contamination": number(lambda value: 0 < value <= 0.5, "a number above 0, up to 0.5"),
 }
 _NOISY = ("masking_noise", "gaussian_noise", "fine_tune_dropout", "fine_tune_consistency")

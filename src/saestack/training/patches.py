@@ -1,0 +1,165 @@
+"""Learn filters from patches: a tied autoencoder with one active unit, on whitened patches."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from saestack.compute.arrays import Floats, to_numpy
+from saestack.compute.codes import Codes
+from saestack.compute.rows import Rows
+from saestack.network.patches import Bank, Patches, Shape, Window, gather, normalise
+from saestack.network.topk_start import unit_rows
+from saestack.solvers.problem import Iterations, State
+from saestack.training.settings import chosen
+from saestack.training.trainer import Trainer
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 512, 2**24
+_PATCHES_A_WEIGHT = 4
+_FEWEST_PATCHES, _MOST_PATCHES = 2**11, 2**16
+_WIDEST_PATCH = 1024  # values: with many channels, a patch has fewer taps
+_WHITENING_FLOOR = 0.1  # of the mean variance
+_PLACES_A_SIDE, _PLACES_A_SIGNAL = 32, 2048  # larger rows are covered in longer strides
+
+
+@dataclass(frozen=True)
+class PatchPlan:
+    """A bank of `n_filters[i]` filters for each of the `windows`.
+
+    Attributes
+    ----------
+    grid : int
+        The regions along each axis.
+    softness : float
+        As a share of the rows' variance.
+    quiet : (float, float)
+        Each filter is silent on a share of the patches that is drawn from this range.
+    """
+
+    windows: tuple[Window, ...]
+    n_filters: tuple[int, ...]
+    grid: int
+    softness: float
+    quiet: tuple[float, float]
+    max_iter: int = 6
+
+    @classmethod
+    def of(
+        cls,
+        shape: Shape,
+        n_filters: int | str = "auto",
+        size: int | str = "auto",
+        max_iter: int = max_iter,
+    ) -> "PatchPlan":
+        """Scales an octave apart, up to the whole row, with about 5,000 features in all."""
+        *extent, channels = shape
+        most = max(2, int((_WIDEST_PATCH / channels) ** (1 / len(extent))))
+        if len(extent) == 1:
+            windows = _dilated(shape, chosen(size, min(9, most)))
+            counts = _shared(chosen(n_filters, 1024), [1] * len(windows))
+            return cls(windows[: len(counts)], counts, 3, 0.5, (0.3, 1.0), max_iter)
+        windows = _shrunk(shape, chosen(size, min(5, most)))
+        shares = [min(*window.extent, _PLACES_A_SIDE) for window in windows]
+        counts = _shared(chosen(n_filters, 288), shares)
+        return cls(windows[: len(counts)], counts, 4, 0.1, (0.5, 0.9), max_iter)
+
+
+def _dilated(shape: Shape, size: int) -> tuple[Window, ...]:
+    """Taps are spread, not averaged, since a vibration's rhythm lies in its fastest part."""
+    widest = max(1, (shape[0] - 1) // max(1, size - 1))
+    dilations = np.unique(np.geomspace(1, widest, widest.bit_length()).round().astype(int))
+    stride = min(size, math.ceil(shape[0] / _PLACES_A_SIGNAL))
+    return tuple(Window(shape, size, size // 2, each, 1, stride) for each in dilations.tolist())
+
+
+def _shrunk(shape: Shape, size: int) -> tuple[Window, ...]:
+    side, n_scales = math.sqrt(shape[0] * shape[1]), (2 * min(shape[:2]) // (5 * size)).bit_length()
+    return tuple(
+        Window(shape, size, size // 4, 1, 2**i, max(1, round(side / 2**i / _PLACES_A_SIDE)))
+        for i in range(max(1, n_scales))
+    )
+
+
+def _shared(total: int, shares: list[int]) -> tuple[int, ...]:
+    """Whole numbers in step with `shares`. Where that would leave one with none, the last go."""
+    counts = np.diff(np.ceil(total * np.cumsum([0, *shares]) / sum(shares)).astype(int))
+    return tuple(counts[counts > 0].tolist())
+
+
+class _Sample(NamedTuple):
+    """Normalised patches, and the ZCA that whitens them: white = (patches − mean) mixer."""
+
+    white: Floats
+    mean: Floats
+    mixer: Floats
+
+    @classmethod
+    def of(
+        cls, x: Floats, window: Window, count: int, softness: float, rng: np.random.Generator
+    ) -> "_Sample":
+        if window.shrink > 1:
+            x = gather(x, window.blocks()).mean(axis=-1)
+        places = window.patches()
+        patches = x[rng.integers(len(x), size=(count, 1)), rng.choice(places, count)]
+        patches = normalise(patches, softness)
+        patches -= (mean := patches.mean(axis=0))
+        variances, axes = np.linalg.eigh(patches.T @ patches / count)
+        floor = max(_WHITENING_FLOOR * variances.mean(), 1e-10)
+        mixer = axes / np.sqrt(variances + floor) @ axes.T
+        return cls(patches @ mixer, mean, mixer)
+
+    def pulls(self, atoms: Floats) -> Floats:
+        """For each atom w, Σ (x·w) x over the patches x that it fits best."""
+        responses = self.white @ atoms.T
+        best = responses.argmax(axis=1, keepdims=True)
+        codes = Codes(best, np.take_along_axis(responses, best, axis=1))
+        return np.asarray(codes.to_csr(len(atoms)).T @ self.white)
+
+    def filters(self, atoms: Floats, quiet: Floats) -> tuple[Floats, Floats]:
+        """W and b, for responses of deviation 1 that are below 0 in the `quiet` share."""
+        responses = np.sort(atoms @ self.white[:_FEWEST_PATCHES].T)
+        gains = 1 / (responses.std(axis=1) + 1e-3)
+        thresholds = responses[np.arange(len(atoms)), (quiet * _FEWEST_PATCHES).astype(int)]
+        weight = self.mixer @ atoms.T * gains
+        # Blank patches may tie at the threshold, and are to be silent however they are rounded.
+        return weight, -gains * thresholds - self.mean @ weight - 0.01
+
+
+def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
+    """Learn every bank from a sample of the scaled rows, and standardise the features on it."""
+    rng, n_rows = trainer.rng(), min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // rows.n_columns))
+    x = to_numpy(rows.sample(n_rows, rng).block().x)
+    softness = plan.softness * float(x.var()) or 1.0
+    width = math.prod(plan.windows[0].patch_shape)
+    wanted = _PATCHES_A_WEIGHT * width * np.array(plan.n_filters)
+    counts = wanted.clip(_FEWEST_PATCHES, _MOST_PATCHES)
+    samples = [
+        _Sample.of(x, window, count, softness, rng)
+        for window, count in zip(plan.windows, counts, strict=True)
+    ]
+    start = rng.standard_normal((sum(plan.n_filters), width)).astype(x.dtype)
+    state, cuts = State(unit_rows(start)), np.cumsum(plan.n_filters)[:-1].tolist()
+    trainer.drive("filters", _alternate(samples, cuts, state), state, plan.max_iter)
+
+    banks = []
+    for window, sample, atoms in zip(
+        plan.windows, samples, np.split(state.theta, cuts), strict=True
+    ):
+        weight, bias = sample.filters(atoms, rng.uniform(*plan.quiet, len(atoms)))
+        patterns = unit_rows(np.linalg.solve(sample.mixer, sample.pulls(atoms).T).T)
+        banks.append(Bank(window, weight, bias, patterns, softness, plan.grid))
+    features = Patches(tuple(banks), 0, 1).forward(x)
+    deviations = features.std(axis=0)
+    deviations += 0.1 * deviations.mean() or 1  # a filter that is seldom active isn't blown up
+    return Patches(tuple(banks), features.mean(axis=0), 1 / deviations)
+
+
+def _alternate(samples: list[_Sample], cuts: list[int], state: State) -> Iterations:
+    """Minimise Σ‖x − (x·w) w‖², w being each patch's best atom, by turns (Coates and Ng, 2012)."""
+    total = sum(float(np.vdot(sample.white, sample.white)) for sample in samples) or 1.0
+    while True:
+        pulls = np.concatenate(list(map(_Sample.pulls, samples, np.split(state.theta, cuts))))
+        explained = float(np.vdot(pulls, state.theta))
+        state.advance(unit_rows(state.theta + pulls), {"loss": 1 - explained / total})
+        yield
