@@ -11,7 +11,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.measure import duration, print_table, ratio, timed
-from saestack.cli.loading import read_whole
+from saestack.workflow.loading import Source
 
 COMMAND = Path(sysconfig.get_path("scripts"), "saestack")
 
@@ -44,7 +44,7 @@ def write_csv(path, make, megabytes):
 
 def compare_reading(path):
     """What `fit` runs to read a file, memory check included, in turns with pandas."""
-    readers = {"pandas": pd.read_csv, "saestack": lambda path: read_whole(path, {}).frame}
+    readers = {"pandas": pd.read_csv, "saestack": lambda path: Source(path).read().frame}
     seconds, frames = dict.fromkeys(readers, np.inf), {}
     for _ in range(3):
         for name, read in readers.items():

@@ -11,5 +11,8 @@ from .estimators.sparse import SparseAutoencoder as SparseAutoencoder
 from .estimators.stacked import StackedAutoencoder as StackedAutoencoder
 from .estimators.topk import TopKAutoencoder as TopKAutoencoder
 from .solvers.gradient_check import check_gradient as check_gradient
+from .workflow.evaluating import evaluate as evaluate
+from .workflow.fitting import fit as fit
+from .workflow.live import Live as Live
 
 __version__: str

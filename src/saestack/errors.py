@@ -1,5 +1,7 @@
 """Errors and warnings that carry, as data, the name of the parameter that mends them."""
 
+import inspect
+import warnings
 from collections.abc import Sequence
 
 
@@ -36,6 +38,13 @@ class DataWarning(UserWarning):
     ) -> None:
         super().__init__(message)
         self.parameter, self.columns = parameter, tuple(columns)
+
+    def give(self) -> None:
+        """Warn, at the line of the user's own code that led here."""
+        frame, level = inspect.currentframe(), 1
+        while frame and frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn.")):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(self, stacklevel=level)
 
 
 class RangeWarning(DataWarning):

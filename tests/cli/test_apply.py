@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 import saestack
 from saestack import load, save
-from saestack.cli import matching
 from saestack.data import Windows, read_table
+from saestack.workflow import matching
 
 QUICK = "--max-iter 20 --holdout 0 -o m.safetensors"
 
@@ -77,19 +77,24 @@ def test_windows_are_the_same_in_chunks_and_in_python(group, plant, run, monkeyp
     run(f"fit plant.csv --target output --drop state --window 4 --layers 8 {group} {QUICK}")
     monkeypatch.setattr(matching, "_CHUNK_CELLS", 50)
     table = run("predict m.safetensors plant.csv").table
-    np.testing.assert_allclose(table["prediction"], load("m.safetensors").predict(plant), rtol=1e-5)
+    has_past = plant.groupby(plant["site"] if group else np.zeros(200)).cumcount() >= 3
+    expected = np.where(has_past, load("m.safetensors").predict(plant), np.nan)
+    np.testing.assert_allclose(table["prediction"], expected, rtol=1e-5)
     scores = json.loads(run("evaluate m.safetensors plant.csv --json").out)
-    assert scores["r2"] == pytest.approx(r2_score(plant["output"], table["prediction"]), abs=1e-4)
+    assert scores["r2"] == pytest.approx(r2_score(plant["output"][has_past], expected[has_past]))
 
 
 def test_a_window_model_equals_a_pipeline(run):
     signal = np.random.default_rng(0).normal(size=(100, 2))
     np.save("signal.npy", signal)
     run(f"fit signal.npy --window 3 --layers 4 {QUICK}")
-    twin = make_pipeline(Windows(3), saestack.SparseAutoencoder(4, max_iter=20, random_state=0))
-    np.testing.assert_allclose(load("m.safetensors").transform(signal), twin.fit_transform(signal))
+    autoencoder = saestack.SparseAutoencoder(4, max_iter=20, random_state=0)
+    twin = make_pipeline(Windows(3, pad=False), autoencoder)
+    codes = load("m.safetensors").transform(signal)
+    np.testing.assert_allclose(codes[2:], twin.fit_transform(signal), rtol=1e-5)
     last_moment = twin[1].reconstruct(twin[0].transform(signal))[:, -2:]
-    np.testing.assert_allclose(run("reconstruct m.safetensors signal.npy").table, last_moment)
+    table = run("reconstruct m.safetensors signal.npy").table
+    np.testing.assert_allclose(table[2:], last_moment, rtol=1e-5)
 
 
 def test_files_without_a_header_are_matched_by_their_width(plant, run, refuse):
@@ -143,9 +148,9 @@ def test_evaluate_counts_unknown_labels_as_wrong(plant, classifier, run):
         ("predict m.safetensors plant.csv -o out.npy", "only numbers"),
         ("encode m.safetensors plant.csv --layer 2", "from 0 to 1"),
         ("encode m.safetensors plant.csv -o codes.npz", "These are dense"),
-        ("predict m.safetensors plant.csv --blame", "--task outliers"),
+        ("predict m.safetensors plant.csv --blame", "model of outliers"),
         ("reconstruct m.safetensors plant.csv", "no decoders"),
-        ("evaluate m.safetensors few.csv", "no column 'state'"),
+        ("evaluate m.safetensors bare.csv", "no column 'state'"),
         ("evaluate m.safetensors plant.csv --target site", "none of the model's classes"),
         ("report m.safetensors plant.csv -o plant.csv", "also an input"),
         ("export m.safetensors -o m.safetensors", "also an input"),
@@ -154,6 +159,7 @@ def test_evaluate_counts_unknown_labels_as_wrong(plant, classifier, run):
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(line, message, plant, classifier, refuse):
     plant.drop(columns=["heat", "state"]).to_csv("few.csv", index=False)
+    plant.drop(columns="state").to_csv("bare.csv", index=False)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in refuse(line)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 import os
 from pathlib import Path
@@ -9,23 +11,24 @@ from scipy.io import savemat
 
 import saestack
 from saestack import load
-from saestack.cli import fitting, main, tasks
+from saestack.cli import main
+from saestack.estimators.evaluation import Evaluation
 from saestack.training import trainer
+from saestack.workflow import tasks
 
 QUICK = "--layers 8 --max-iter 20 -o m.safetensors"
 CLASSIFY = f"fit plant.csv --target state --drop output {QUICK}"
 
 
 @pytest.fixture
-def fits(monkeypatch):
-    """Records the rows that each fit of the command may use."""
-    seen, train = [], fitting._train
+def scored(monkeypatch):
+    """Records the model that was scored, and the positions of its held-out rows, from --report."""
+    seen = []
 
-    def spy(model, data, request, usable):
-        seen.append(np.flatnonzero(usable))
-        return train(model, data, request, usable)
+    def spy(model, X, y, *, row_names, **page):
+        seen.extend([model, [int(name[1:]) for name in row_names]])
 
-    monkeypatch.setattr(fitting, "_train", spy)
+    monkeypatch.setattr(saestack.plots, "write_report", spy)
     return seen
 
 
@@ -137,12 +140,15 @@ def test_a_column_that_gives_the_target_away_is_named(target, leak, plant, run):
     assert "Column 'leak' gives the target away" in result.err
 
 
-def test_the_last_rows_are_held_out_with_a_gap_for_windows(plant, run, fits):
-    assert "from the end" in run(f"{CLASSIFY} --window 5").out
-    assert [rows.tolist() for rows in fits] == [list(range(156)), list(range(200))]
+def test_the_last_rows_are_held_out_with_a_gap_for_windows(plant, run, scored):
+    assert "from the end" in run(f"{CLASSIFY} --window 5 --report r.html").out
+    model, held = scored
+    assert held == list(range(161, 200))
+    assert model.n_samples_seen_ == len(range(4, 161 - 4))
+    assert load("m.safetensors").n_samples_seen_ == len(range(4, 200))
 
 
-def test_a_log_is_held_out_from_its_end_unless_that_lacks_classes(plant, run):
+def test_a_log_is_held_out_from_its_end_or_that_of_each_class(plant, run):
     log = plant.assign(
         time=pd.date_range("2024-03-13", periods=200, freq="h").strftime("%d/%m/%Y %H:%M")
     )
@@ -152,9 +158,7 @@ def test_a_log_is_held_out_from_its_end_unless_that_lacks_classes(plant, run):
     log.assign(time="2024-03-13").to_csv("plant.csv", index=False)
     assert "at random" in run(CLASSIFY).out
     log.assign(state=np.sort(log["state"])).to_csv("plant.csv", index=False)
-    result = run(CLASSIFY)
-    assert "at random" in result.out
-    assert "flatter" in result.err
+    assert "from the end of each class" in run(CLASSIFY).out
 
 
 def test_the_report_gives_times_in_their_own_zone(plant, run):
@@ -189,8 +193,9 @@ def test_the_baseline_is_the_same_in_vast_units(plant, run):
     for unit in [1, 2.0**990]:
         (plant[["flow", "heat", "output"]] * unit).to_csv("v.csv", index=False)
         result = run(f"fit v.csv --target output --task regress --no-fine-tune {QUICK}")
-        found += [line for line in result.out.splitlines() if "baseline" in line]
-    assert found[0] == found[1]
+        found += [line.split()[0] for line in result.out.splitlines() if "baseline" in line]
+    assert len(found) == 4
+    assert found[:2] == found[2:]
     assert "overflow" not in result.err
 
 
@@ -203,13 +208,11 @@ def test_a_closed_pipe_costs_no_model(plant, monkeypatch):
     assert load("m.safetensors").classes_.tolist() == ["high", "low"]
 
 
-def test_a_drifting_target_and_a_transposed_table_are_pointed_out(plant, run):
+def test_a_transposed_table_is_pointed_out(run):
     quick = "--layers 2 --max-iter 2 -o m.safetensors"
-    plant.assign(output=np.sin(np.arange(200) / 9)).to_csv("slow.csv", index=False)
-    assert "flatter" in run(f"fit slow.csv --target output --no-fine-tune {quick}").err
     sensors = np.random.default_rng(0).normal(size=(40, 8)) + 300 * np.arange(8)
     np.savetxt("turned.dat", sensors.T)
-    assert "add --transpose" in run(f"fit turned.dat {quick}").err
+    assert "See --transpose." in run(f"fit turned.dat {quick}").err
     assert run(f"fit turned.dat --transpose {quick}").err == ""
 
 
@@ -225,26 +228,25 @@ def test_prices_are_numbers_as_features_and_as_targets(plant, run):
 
 def test_the_readers_advice_names_the_option(refuse):
     Path("years.csv").write_text("name,2020\na,1500\nb,2600\n")
-    assert "with --header or --no-header." in refuse("fit years.csv -o m.safetensors")
+    assert "See --header or --no-header." in refuse("fit years.csv -o m.safetensors")
 
 
-def test_groups_are_held_out_whole_and_are_no_feature(plant, run, fits):
+def test_groups_are_held_out_whole_and_are_no_feature(plant, run, scored):
     plant["patient"] = plant.index % 10
     plant["state"] = plant["state"].mask(plant.index % 3 == 0)
     plant.to_csv("plant.csv", index=False)
-    run(f"{CLASSIFY} --group patient")
-    assert plant["patient"][fits[0]].value_counts().tolist() == [20] * 8
+    run(f"{CLASSIFY} --group patient --report r.html")
+    model, held = scored
+    assert (plant["patient"][held].nunique(), model.n_samples_seen_) == (2, 160)
     assert "patient" not in load("m.safetensors").columns_.feature_names
 
 
-def test_the_scored_model_learns_nothing_from_held_out_rows(plant, run, monkeypatch):
+def test_the_scored_model_learns_nothing_from_held_out_rows(plant, run, scored):
     plant.loc[160:, ["site", "heat"]] = ["west", 1e6]
     plant.to_csv("plant.csv", index=False)
-    reported = []
-    monkeypatch.setattr(fitting, "write_report", lambda *args, **_: reported.extend(args))
     run(f"{CLASSIFY} --split last --report r.html")
-    trial, _, rows, _ = reported
-    assert rows.tolist() == list(range(160, 200))
+    trial, rows = scored
+    assert rows == list(range(160, 200))
     assert trial.columns_.categories == {"site": ["north", "south"]}
     assert trial.columns_.fill_values[1] == plant["heat"][:160].median()
     assert load("m.safetensors").columns_.categories == {"site": ["north", "south", "west"]}
@@ -294,9 +296,9 @@ def test_two_labels_a_class_train_without_a_score(plant, run):
         ("--window 3 --split random", "Windows overlap"),
         ("--sparsity-target 2", "sparsity_target must be"),
         ("--layers many", "must be a whole number"),
-        ("--target state --top-k 2 --task classify", "--top-k doesn't apply"),
-        ("--set colour=red", "--set colour doesn't apply"),
-        ("--image-shape 3x3", "--image-shape has 9"),
+        ("--target state --top-k 2 --task classify", "AutoencoderClassifier. See --top-k."),
+        ("--set colour=red", "colour doesn't apply"),
+        ("--image-shape 3x3", "9 values, but rows have 8. See --image-shape."),
         ("--layers 900000,900000", "GB of memory"),
         ("--report m.safetensors", "different names"),
         ("--report plant.csv", "also an input"),
@@ -341,9 +343,20 @@ def test_ctrl_c_keeps_a_model_beside_the_earlier_ones(n_scores, words, plant, ru
         return solve(iterations, *args)
 
     monkeypatch.setattr(trainer, "run", interrupt)
-    monkeypatch.setattr("saestack.cli.scoring.print_evaluation", scores.append)
+    monkeypatch.setattr(Evaluation, "__str__", lambda _: str(scores.append(None)))
     for name in ["m.safetensors", "m.interrupted.safetensors"]:
         Path(name).write_text("earlier")
     assert f"{words} is in m.interrupted-2.safetensors" in run(CLASSIFY, status=130).err
     assert Path("m.safetensors").read_text() == Path("m.interrupted.safetensors").read_text()
     assert len(run("predict m.interrupted-2.safetensors plant.csv").table) == 200
+
+
+def test_a_closed_pipe_on_windows_costs_no_model(plant, monkeypatch):
+    class Closed(io.TextIOWrapper):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with Closed(Path("out").open("wb")) as closed, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", closed)
+        assert main(CLASSIFY.split()) == 0
+        assert main(["predict", "m.safetensors", "plant.csv"]) == 0

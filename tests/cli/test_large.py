@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from saestack import load
-from saestack.cli import features, memory
 from saestack.data.files import stream
+from saestack.workflow import loading, memory
 
 QUICK = "--layers 8 --max-iter 5 --set head_weight_decay=0.001 --set fine_tune_weight_decay=0.001"
 RNG = np.random.default_rng(0)
@@ -20,7 +20,7 @@ X = (RNG.normal(size=(900, 6)) + 4 * np.eye(3, 6)[Y]).astype(np.float32)
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(memory, "_MOST_LOADED_CELLS", 1000)
-    monkeypatch.setattr(features, "_MOST_SAMPLE_ROWS", 100)
+    monkeypatch.setattr(loading, "_MOST_SAMPLE_ROWS", 100)
     monkeypatch.setattr(stream, "_SAMPLED_CELLS", 1)
     monkeypatch.setattr("saestack.compute.chunked._CHUNK_CELLS", 600)
 

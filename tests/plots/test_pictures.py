@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 
 from saestack import SparseAutoencoder, plots
-from saestack.plots import trial
+from saestack.plots import scene
 
 
 def test_confusion_agrees_with_scikit_learn_however_labels_were_read(ax, digits):
@@ -91,7 +91,7 @@ def test_a_long_series_keeps_its_lone_spike(ax, sensors):
 
 @pytest.mark.parametrize("case", ["digits", "embeddings"])
 def test_strongest_rows_across_blocks_equal_a_plain_sort(ax, case, request, monkeypatch):
-    monkeypatch.setattr(trial, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(scene, "_BLOCK_ROWS", 70)
     model, X, _ = request.getfixturevalue(case)
     drawing = plots.strongest_rows(model, X, units=12, n_rows=4, ax=ax)
     codes = sparse.csr_array(model.transform(X)).toarray()[:, drawing.index].T

@@ -1,5 +1,10 @@
 """The predict, encode and reconstruct commands: one row out for each row in, a chunk at a time."""
 
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,63 +12,114 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from saestack.cli.batch import Batch
-from saestack.cli.matching import Matcher
-from saestack.cli.messages import count, note
-from saestack.cli.tasks import task_of
+from saestack.cli.messages import into_pipe
 from saestack.data.files.folders import write_pictures
-from saestack.data.files.writing import SPARSE_SUFFIXES, write_sparse
+from saestack.data.files.header import unique_names
+from saestack.data.files.reading import open_stream
+from saestack.data.files.stores import files_of
+from saestack.data.files.writing import SPARSE_SUFFIXES, check_table_path, write_sparse, write_table
+from saestack.data.inputs import Encoded
+from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators.saving import load
+from saestack.storage.atomic import check_writable
+from saestack.workflow import cluster
+from saestack.workflow.live import Job, Live, predictions
+from saestack.workflow.loading import Source
+from saestack.workflow.matching import Matcher, row_ids
+from saestack.workflow.messages import count, note
+from saestack.workflow.outcome import binary_cut
+
+Result = tuple[pd.DataFrame, Any]
+"""The columns that are copied from a chunk, and its job's result."""
 
 
-def predict(with_scores: bool, blame: bool, **given: Any) -> None:
-    batch = Batch(**given)
-    fitted = load(batch.model)
-    task = task_of(fitted)
-    if task == "features":
-        raise ValueError(
-            f"{batch.model} was trained without a target, so it predicts nothing. "
-            "Use encode or reconstruct, or fit with --target or --task outliers."
+class Batch:
+    """Runs a job over a file, here or on a cluster. `options` are those that are left for it."""
+
+    def __init__(
+        self,
+        model: Path,
+        data: Path,
+        output: Path | None = None,
+        keep: Sequence[str] = (),
+        past: Path | None = None,
+        **options: Any,
+    ) -> None:
+        if output is not None:
+            check_writable(output, inputs=files_of(model, data, past))
+        self.model = load(model).set_output(transform="default")
+        self.matcher, self.live = (
+            Matcher.of(self.model, Source.take(data, options)),
+            Live(self.model),
         )
-    if with_scores and task == "regress":
-        raise ValueError("A regression model has no probabilities or outlier scores.")
-    if blame and task != "outliers":
-        raise ValueError("--blame is for models that were fitted with --task outliers.")
-    columns = Matcher.of(fitted).columns
+        self.output, self.keep, self.options, self.n_rows = output, keep, options, 0
+        self.suffix = output.suffix.lower() if output else ".csv"
+        if past is not None:
+            if not isinstance(columns := self.matcher.columns, WindowEncoder):
+                raise ValueError("--past is for a model that was fitted with --window.")
+            for frame in Matcher.of(self.model, replace(self.matcher.given, data=past)).chunks(0):
+                self.live.past = columns.past(pd.concat([self.live.past, frame]))
 
-    def job(model: Any, X: Any) -> pd.DataFrame:
-        if task == "outliers":
-            scores = model.score_samples(X)
-            found = {"outlier_score": -scores} if with_scores else {}
-            if blame:
-                shares = pd.DataFrame(model.column_shares(X).T).groupby(columns.sources).sum()
-                found |= {"blame": shares.idxmax(), "blame_share": shares.max()}
-            return pd.DataFrame(found | {"outlier": (scores < model.offset_).astype(np.int64)})
-        if with_scores:
-            shares = model.predict_proba(X)
-            frame = pd.DataFrame(shares, columns=[f"probability_{c}" for c in model.classes_])
-            return frame.assign(prediction=model.classes_[shares.argmax(axis=1)])
-        predicted = model.predict(X)
-        if predicted.ndim == 1:
-            return pd.DataFrame({"prediction": predicted})
-        names = getattr(model, "target_names_", range(predicted.shape[1]))
-        return pd.DataFrame(predicted, columns=[f"prediction_{name}" for name in names])
+    def write(self, job: Job, width: int = 0) -> None:
+        """Write a job's frames as one table, after the copied columns."""
+        if self.output is not None:
+            check_table_path(self.output)
+        with (
+            nullcontext() if self.output else into_pipe(sys.stdout),
+            self.run(job, width) as chunks,
+        ):
+            write_table((_side_by_side(*chunk) for chunk in chunks), self.output)
 
-    batch.write(fitted, job, len(fitted.intercepts_[-1]))
+    @contextmanager
+    def run(self, job: Job, width: int = 0) -> Iterator[Iterator[Result]]:
+        """Give the results to be written, in chunks that suit `width` values a row."""
+        apply, source = partial(self._apply, job), self.matcher.source
+        with cluster.connected(source.scheduler):
+            results: Iterator[Result] = map(apply, self.matcher.chunks(width))
+            if source.scheduler:  # workers need pieces that can be read and used apart
+                stream = open_stream(source.data, **source.reading)
+                if stream is None or isinstance(self.matcher.columns, WindowEncoder):
+                    note(f"{source} must be read in order, so the cluster is not used.")
+                else:
+                    readers = replace(stream, tidy=self.matcher.match).readers()
+                    apply(readers[0]())  # so that any word on its columns appears here
+                    results = cluster.in_order(lambda read: apply(read()), readers)
+            yield map(self._counted, results)
+        if self.output is not None:
+            note(f"Wrote {count(self.n_rows, 'row')} to {self.output}")
+
+    def _apply(self, job: Job, frame: pd.DataFrame) -> Result:
+        ids = [] if self.suffix in (".npy", ".npz") else row_ids(self.model, frame)
+        copied = self.matcher.given.pick(frame, [*ids, *self.keep])
+        return frame[copied], self.live.apply(frame, job)
+
+    def _counted(self, result: Result) -> Result:
+        self.n_rows += len(result[0])
+        return result
 
 
-def encode(layer: int, active: bool, **given: Any) -> None:
+def _side_by_side(copied: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
+    if not copied.shape[1]:
+        return result
+    # If a copied column has the name of a result, the result keeps it.
+    names = unique_names([*result.columns.tolist(), *copied.columns])[result.shape[1] :]
+    return pd.concat([copied.set_axis(names, axis=1), result], axis=1)
+
+
+def predict(**given: Any) -> None:
     batch = Batch(**given)
-    fitted = load(batch.model).set_output(transform="default")
-    sizes, k = fitted.hidden_layer_sizes_, getattr(fitted, "k_", None)
-    if not -len(sizes) <= layer < len(sizes):
-        raise ValueError(
-            f"The model has {count(len(sizes), 'hidden layer')}, so --layer is from 0 to "
-            f"{len(sizes) - 1}, or -1 for the deepest; got {layer}."
-        )
-    names = [f"code_{unit}" for unit in range(sizes[layer])]
+    if "threshold" in given:
+        positive, cut = binary_cut(batch.model, given["threshold"])
+        note(f"Predicting '{batch.model.classes_[positive]}' from a probability of {cut:g} up.")
+    batch.write(partial(predictions, **batch.options), batch.model.network_.sizes[-1])
 
-    def dense(model: Any, X: Any) -> pd.DataFrame:
+
+def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
+    batch = Batch(**given)
+    width = batch.model.hidden_layer_sizes_[batch.model._depth(layer) - 1]
+    names, k = [f"code_{unit}" for unit in range(width)], getattr(batch.model, "k_", None)
+
+    def dense(model: Any, X: Encoded) -> pd.DataFrame:
         codes = model.transform(X, layer=layer)
         codes = codes.toarray() if sparse.issparse(codes) else codes
         return pd.DataFrame(codes, columns=names, copy=False)
@@ -74,22 +130,20 @@ def encode(layer: int, active: bool, **given: Any) -> None:
                 "--active and .npz are for the sparse codes of a model fitted with --top-k. "
                 "These are dense: write .npy, or a table."
             )
-        batch.write(fitted, dense, len(names))
+        batch.write(dense, width)
     elif active:
-        batch.write(fitted, lambda model, X: _active_units(model.transform(X), k), 2 * k)
+        batch.write(lambda model, X: _active_units(model.transform(X), k), 2 * k)
     elif batch.output and batch.suffix in SPARSE_SUFFIXES:
         if batch.keep and batch.suffix == ".npz":
-            raise ValueError(
-                "A .npz file holds only the codes. For --keep, write .mat or --active."
-            )
-        with batch.results(fitted, lambda model, X: model.transform(X), k) as chunks:
+            raise ValueError("A .npz file holds only the codes. For --keep, use .mat or --active.")
+        with batch.run(lambda model, X: model.transform(X), k) as chunks:
             write_sparse(chunks, names, batch.output)
     else:
         note(
-            f"Each row has {len(names):,} codes, of which {k} at most are not 0. "
+            f"Each row has {width:,} codes, of which about {k} are not 0. "
             "--active, .npz and .mat leave the zeros out."
         )
-        batch.write(fitted, dense, len(names))
+        batch.write(dense, width)
 
 
 def _active_units(codes: Any, k: int) -> pd.DataFrame:
@@ -102,23 +156,18 @@ def _active_units(codes: Any, k: int) -> pd.DataFrame:
     return pd.DataFrame(units).add_prefix("unit_").join(pd.DataFrame(values).add_prefix("value_"))
 
 
-def reconstruct(pictures: Path | None, **given: Any) -> None:
+def reconstruct(pictures: Path | None = None, **given: Any) -> None:
     batch = Batch(**given)
-    fitted = load(batch.model)
-    if not hasattr(fitted, "reconstruct"):
-        raise ValueError(
-            f"{batch.model} ends in a head and has no decoders. To reconstruct, fit with "
-            "--task features."
-        )
-    matcher = Matcher.of(fitted)
+    columns, options = batch.matcher.columns, batch.matcher.source.reading
+    if not hasattr(batch.model, "reconstruct"):
+        raise ValueError("This model has no decoders. To reconstruct, fit with --task features.")
     if pictures is None:
-        batch.write(fitted, lambda model, X: matcher.columns.decode(model.reconstruct(X)), 0)
+        batch.write(lambda model, X: columns.decode(model.reconstruct(X)))
         return
     if batch.output or batch.keep:
         raise ValueError("--pictures writes no table, so it takes neither -o nor --keep.")
-    options = matcher.options(batch.data, batch.reading)
-    if np.prod(options["image_shape"] or 0) != len(matcher.columns.feature_names):
+    if np.prod(options["image_shape"] or 0) != len(columns.feature_names):
         raise ValueError("--pictures needs rows that are images. Give their --image-shape.")
-    with batch.results(fitted, lambda model, X: model.reconstruct(X), 0) as chunks:
+    with batch.run(lambda model, X: model.reconstruct(X)) as chunks:
         write_pictures(chunks, pictures, options["image_shape"], options["levels"])
     note(f"Wrote {count(batch.n_rows, 'picture')} to {pictures}")

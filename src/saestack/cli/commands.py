@@ -7,7 +7,7 @@ import click
 from saestack import __version__
 from saestack.cli import options
 from saestack.cli.demo import demo
-from saestack.cli.options import PATH
+from saestack.cli.options import PATH, choice, flag, group, value
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -28,64 +28,12 @@ saestack.add_command(demo)
 
 _model = click.argument("model", type=PATH)
 _data = click.argument("data", type=PATH)
-_table_output = click.option(
-    "-o",
-    "--output",
-    type=PATH,
-    metavar="FILE",
-    help="A .csv, .tsv, .xlsx, .parquet, .npy or .mat file.  [default: CSV on standard output]",
-)
-_keep = click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="Copy a column to the output. May repeat."
-)
-_scheduler = click.option(
-    "--scheduler",
-    metavar="ADDRESS",
-    help="Work on this Dask cluster. Its workers must find DATA at the same path.",
-)
 
 
 @saestack.command()
 @_data
-@click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file.")
-@click.option(
-    "--task",
-    type=click.Choice(["features", "classify", "regress", "outliers"]),
-    help="By default it follows from the target, and is features if there is none.",
-)
-@click.option("--unlabeled", type=PATH, metavar="FILE", help="More rows, which need no target.")
-@click.option(
-    "--window",
-    type=click.IntRange(1),
-    default=1,
-    metavar="N",
-    help="Rows are a signal: give each the N - 1 rows before it too.",
-)
-@click.option(
-    "--window-step", type=click.IntRange(1), default=1, metavar="N", help="Train on every Nth row."
-)
-@click.option(
-    "--holdout",
-    type=click.FloatRange(0, 1, max_open=True),
-    default=0.2,
-    show_default=True,
-    metavar="SHARE",
-    help="Rows to score on, before training again on all. 0 skips the score.",
-)
-@click.option(
-    "--split",
-    type=click.Choice(["random", "last"]),
-    help="Which rows to hold out.  [default: last with --window or timestamps, else random]",
-)
-@click.option("--group", metavar="COLUMN", help="Hold out whole groups, such as patients or runs.")
-@click.option("--report", type=PATH, metavar="FILE", help="Also write an HTML report.")
-@click.option(
-    "--checkpoint",
-    type=PATH,
-    metavar="FILE",
-    help="Save progress here. If the run is killed, the same command carries on.",
-)
-@_scheduler
+@options.output("MODEL", "The model file.")
+@options.training
 @options.targets
 @options.settings
 @options.reading
@@ -105,25 +53,22 @@ def fit(**given: Any) -> None:
       saestack fit embeddings.npy --top-k 32 --layers 2048 -o atoms.safetensors
       saestack fit shards/ --target label --checkpoint run.ckpt -o big.safetensors
     """
-    from saestack.cli import fitting
+    from saestack.cli import models
 
-    fitting.fit(**given)
+    models.fit(**given)
 
 
 @saestack.command()
 @_model
 @_data
-@_table_output
-@click.option(
-    "--probabilities",
-    "--scores",
-    "with_scores",
-    is_flag=True,
-    help="Add each class's probability, or each row's outlier score.",
+@group(
+    {
+        "--scores --probabilities": flag("Add each class's probability, or the outlier score."),
+        "--blame": flag("For outliers: add the column most to blame."),
+    }
 )
-@click.option("--blame", is_flag=True, help="For outliers: add the column most to blame.")
-@_keep
-@_scheduler
+@options.threshold
+@options.results
 @options.reading
 def predict(**given: Any) -> None:
     """Predict each row's class or value, or flag outliers.
@@ -143,19 +88,13 @@ def predict(**given: Any) -> None:
 @saestack.command()
 @_model
 @_data
-@_table_output
-@click.option(
-    "--layer",
-    type=int,
-    default=-1,
-    metavar="N",
-    help="The hidden layer, counted from 0 as in Python.  [default: -1, the deepest]",
+@group(
+    {
+        "--layer": value("N", "The hidden layer, counted from 0.  [default: -1, the deepest]", int),
+        "--active": flag("For top-k: write each row's k units and their values alone."),
+    }
 )
-@click.option(
-    "--active", is_flag=True, help="For top-k: write each row's k units and their values alone."
-)
-@_keep
-@_scheduler
+@options.results
 @options.reading
 def encode(**given: Any) -> None:
     """Write each row's codes: the features that were learnt.
@@ -176,10 +115,8 @@ def encode(**given: Any) -> None:
 @saestack.command()
 @_model
 @_data
-@_table_output
-@click.option("--pictures", type=PATH, metavar="DIR", help="Write images as PNGs, in a new folder.")
-@_keep
-@_scheduler
+@group({"--pictures": value("DIR", "Write images as PNGs, in a new folder.", PATH)})
+@options.results
 @options.reading
 def reconstruct(**given: Any) -> None:
     """Encode and decode each row, in the data's own units.
@@ -197,8 +134,9 @@ def reconstruct(**given: Any) -> None:
 @saestack.command()
 @_model
 @_data
-@click.option("--json", "as_json", is_flag=True, help="Print the scores as one JSON object.")
-@_scheduler
+@group({"--json as_json": flag("Print the scores as one JSON object.")})
+@options.threshold
+@options.scheduler
 @options.targets
 @options.reading
 def evaluate(**given: Any) -> None:
@@ -211,17 +149,21 @@ def evaluate(**given: Any) -> None:
       saestack evaluate beans.safetensors test.csv --json
       saestack evaluate digits.safetensors test-images.gz --labels test-labels.gz
     """
-    from saestack.cli import judging
+    from saestack.cli import models
 
-    judging.evaluate(**given)
+    models.evaluate(**given)
 
 
 @saestack.command()
 @_model
 @_data
-@click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="The HTML page.")
-@click.option("--title", help="The page's heading.")
-@click.option("--names", metavar="COLUMN", help="The column that names rows.  [default: an ID]")
+@options.output("FILE", "The HTML page.")
+@group(
+    {
+        "--title": value("TEXT", "The page's heading."),
+        "--names": value("COLUMN", "The column that names rows.  [default: an ID]"),
+    }
+)
 @options.targets
 @options.reading
 def report(**given: Any) -> None:
@@ -231,33 +173,21 @@ def report(**given: Any) -> None:
     Example:
       saestack report beans.safetensors test.csv -o report.html
     """
-    from saestack.cli import judging
+    from saestack.cli import models
 
-    judging.report(**given)
+    models.report(**given)
 
 
 @saestack.command()
 @_model
-@click.option(
-    "-o",
-    "--output",
-    type=PATH,
-    required=True,
-    metavar="FILE",
-    help="Ends in .onnx, .pt2 (torch), .npz or .mat.",
+@options.output("FILE", "Ends in .onnx, .pt2 (torch), .npz or .mat.")
+@group(
+    {
+        "--format form": choice("saelens", "{}: write a top-k model as a SAELens folder."),
+        "--encoded": flag("Take encoded features as the input, for text columns or windows."),
+        "--dtype": choice("float32, float64", "An ONNX file's input: {}."),
+    }
 )
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["saelens"]),
-    help="Write a top-k model as a SAELens folder.  [default: what the name ends in]",
-)
-@click.option(
-    "--encoded",
-    is_flag=True,
-    help="Take encoded features as the input, for a model with text columns or windows.",
-)
-@click.option("--dtype", type=click.Choice(["float32", "float64"]), help="An ONNX file's input.")
 def export(**given: Any) -> None:
     """Write a model for other tools, with its scaling.
 
@@ -266,6 +196,6 @@ def export(**given: Any) -> None:
       saestack export beans.safetensors -o beans.onnx
       saestack export atoms.safetensors -o atoms --format saelens
     """
-    from saestack.cli import exporting
+    from saestack.cli import models
 
-    exporting.export(**given)
+    models.export(**given)

@@ -1,13 +1,14 @@
 """The demos: scikit-learn's digits, and the tutorial's two experiments."""
 
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from saestack.cli.messages import say, say_model, shows_progress
 from saestack.cli.options import PATH, spell
+from saestack.workflow.messages import say, say_model
 
 if TYPE_CHECKING:
     from saestack import AutoencoderClassifier, SparseAutoencoder
@@ -160,24 +161,24 @@ def _outputs(folder: Path | None, *names: str, inputs: Any = ()) -> list[Path]:
 
 def _trained(model: Any, X: Any, y: Any = None) -> Any:
     began = time.perf_counter()
-    model.set_params(verbose=shows_progress()).fit(X, y).set_params(verbose=False)
+    model.set_params(verbose=sys.stderr.isatty()).fit(X, y).set_params(verbose=False)
     say_model(model, time.perf_counter() - began)
     return model
 
 
 def _classify(model: Any, digits: Any, side: int, rows: str, picture: Path, page: Path) -> None:
     from saestack import plots
-    from saestack.cli import scoring
-    from saestack.estimators.evaluation import Evaluation
+    from saestack.workflow import baselines
+    from saestack.workflow.matching import Record
+    from saestack.workflow.outcome import Outcome
 
     X, y, X_test, y_test = digits
     _trained(model, X, y)
     say("Layer 1", f"{model.layers_[0].objective(X)!r}")
-    after, before = (each.score(X_test, y_test) for each in (model, model.before_fine_tuning()))
-    baseline = scoring.baseline(model, X, y, X_test, y_test)
-    model.evaluation_ = Evaluation("accuracy", after, before, *baseline, len(X_test), rows)
-    scoring.print_evaluation(model.evaluation_)
-    model.image_shape_ = (side, side)
+    outcome = Outcome(model, X_test, y_test)
+    found = outcome.evaluation(baselines.trained(outcome, X_test, X, y), len(X_test), rows)
+    say("Score", str(found))
+    Record(image_shape_=(side, side), evaluation_=found).keep_in(model)
     plots.save_filters(model.before_fine_tuning(), picture)
     say("Filters", str(picture))
     title = "Handwritten digits"

@@ -1,44 +1,68 @@
 """What the commands print. Results go to standard output, and everything else to standard error."""
 
+import errno
+import logging
 import os
 import sys
-from typing import Any, TextIO
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
 
 import click
 
-
-def say(label: str, text: str) -> None:
-    """Print one line of a result, with its label in a column of its own."""
-    _echo(f"{click.style(f'{label:<9}', bold=True)} {text}", sys.stdout)
+from saestack.cli.options import FLAGS
 
 
-def say_model(model: Any, seconds: float) -> None:
-    n_features, n_inputs = len(model.scaling_.offset), len(model.coefs_[0])
-    sizes = [n_inputs, *model.hidden_layer_sizes_, len(model.intercepts_[-1])]
-    network = f"{type(model).__name__} {'-'.join(map(str, sizes))}"
-    if n_inputs < n_features:
-        network += f" on the principal components of {n_features:,} features"
-    say("Model", f"{network}, trained in {seconds:.1f} s")
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if hasattr(record, "is_result"):
+            _echo(click.style(text[:9], bold=True) + text[9:], sys.stdout)
+        else:
+            _echo(text, sys.stderr)
 
 
-def note(text: str) -> None:
-    _echo(text, sys.stderr)
+@contextmanager
+def printing() -> Iterator[None]:
+    """Within this, the library's messages are printed, and each of its warnings once."""
+    logger, printer, seen = logging.getLogger("saestack"), _Printer(), set()
 
+    def warn(warning: Warning | str, *_: object) -> None:
+        key = type(warning), getattr(warning, "columns", None) or str(warning)
+        if key not in seen:  # every chunk of a file may give it
+            seen.add(key)
+            _echo(f"{click.style('Warning:', 'yellow', bold=True)} {advised(warning)}", sys.stderr)
 
-def warn(text: str) -> None:
-    note(f"{click.style('Warning:', fg='yellow', bold=True)} {text}")
-
-
-def _echo(text: str, stream: TextIO) -> None:
+    level = logger.level
+    logger.addHandler(printer)
+    logger.setLevel(logging.INFO)
     try:
-        click.echo(text, stream)
-    except BrokenPipeError:  # `fit … | head` must still save its model
+        with warnings.catch_warnings():
+            warnings.showwarning = warn  # type: ignore[assignment]
+            yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)
+
+
+def advised(problem: Exception | str) -> str:
+    """An error or a warning, and the option for the parameter that it names."""
+    flag = FLAGS.get(getattr(problem, "parameter", ""))
+    return f"{problem} See {flag.replace('/', ' or ')}." if flag else str(problem)
+
+
+@contextmanager
+def into_pipe(stream: TextIO) -> Iterator[None]:
+    """Within this, writing stops quietly if the reader has gone, as `head` does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is what Windows gives
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def shows_progress() -> bool:
-    return sys.stderr.isatty()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _echo(text: str, stream: TextIO) -> None:
+    with into_pipe(stream):  # `fit … | head` must still save its model
+        click.echo(text, stream)

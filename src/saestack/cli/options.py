@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Callable
-from functools import wraps
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,8 @@ import click
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
+FLAGS: dict[str, str] = {"hidden_layer_sizes": "--layers", "n_components": "--layers"}
+"""The option for each parameter, by its name in Python."""
 
 
 class _Option(click.Option):
@@ -21,7 +22,11 @@ class _Option(click.Option):
 
 
 class Command(click.Command):
-    """A command whose help has a section for each `option_group`."""
+    """A command whose help has headings, and which is passed only the options that were given."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        ctx.params = {name: value for name, value in ctx.params.items() if value not in (None, ())}
+        return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         def heading(option: click.Parameter) -> str:
@@ -34,26 +39,26 @@ class Command(click.Command):
                 formatter.write_dl([row for m in members if (row := m.get_help_record(ctx))])
 
 
-def option_group(name: str, heading: str, options: dict[str, dict[str, Any]]) -> Decorator:
-    """Add options that reach the command as one dict, `name`, of those that the user gave."""
+def group(table: dict[str, dict[str, Any]], heading: str = "Options") -> Decorator:
+    """Add options. Each is spelt as its flags, then its name in Python where that differs."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        keys = [
-            spelling.split()[-1].split("/")[0].strip("-").replace("-", "_") for spelling in options
-        ]
-
-        @wraps(command)
-        def gather(**values: Any) -> Any:
-            group = {key: values.pop(key) for key in keys}
-            given = {key: value for key, value in group.items() if value not in (None, ())}
-            return command(**values, **{name: given})
-
-        for key, (spelling, settings) in reversed(list(zip(keys, options.items(), strict=True))):
-            flags = [flag for flag in spelling.split() if flag.startswith("-")]
-            click.option(*flags, key, cls=_Option, heading=heading, **settings)(gather)
-        return gather
+        for spelling, settings in reversed(table.items()):
+            flags = [word for word in spelling.split() if word.startswith("-")]
+            name = spelling.split()[-1].split("/")[0].strip("-").replace("-", "_")
+            FLAGS[name] = flags[-1]
+            click.option(*flags, name, cls=_Option, heading=heading, **settings)(command)
+        return command
 
     return decorate
+
+
+def spell(parameter: str, value: object = None) -> str:
+    """Return the option that sets one of an estimator's parameters, to `value` if there is one."""
+    flag, _, opposite = FLAGS.get(parameter, f"--set {parameter}").partition("/")
+    if value is None or opposite:
+        return opposite if value is False else flag
+    return f"{flag}{' ' if parameter in FLAGS else '='}{value}"
 
 
 def literal(text: str) -> Any:
@@ -72,85 +77,119 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.split("[x×,]", text)))
 
 
-def _option(metavar: str, help: str, **settings: Any) -> dict[str, Any]:
-    return {"metavar": metavar, "help": help, **settings}
+def _assignment(text: str) -> tuple[str, str]:
+    name, is_split, setting = text.rpartition("=")
+    if not is_split:
+        raise ValueError(f"{text!r} is not NAME=VALUE.")
+    return name, setting
 
 
-def _choice(choices: str, help: str) -> dict[str, Any]:
-    return _option("NAME", f"{help}: {choices}.", type=click.Choice(choices.split(", ")))
+def _threshold(text: str) -> float | tuple[str, float]:
+    label, _, cut = text.rpartition("=")
+    return (label, float(cut)) if label else float(cut)
 
 
-def _flag(help: str) -> dict[str, Any]:
+def value(metavar: str, help: str, type: object = None, **settings: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, "type": type, **settings}
+
+
+def several(metavar: str, help: str, type: object = None) -> dict[str, Any]:
+    return value(metavar, f"{help} May repeat.", type, multiple=True)
+
+
+def choice(choices: str, help: str) -> dict[str, Any]:
+    return value("NAME", help.format(choices), click.Choice(choices.split(", ")))
+
+
+def flag(help: str) -> dict[str, Any]:
     return {"help": help, "is_flag": True, "default": None}
 
 
-reading = option_group(
-    "reading",
-    "Reading DATA (found from the file where it can be)",
-    {
-        "--drop": _option("COLUMN", "Leave a column out. May repeat.", multiple=True),
-        "--sheet": _option("NAME", "The sheet of a workbook."),
-        "--variable": _option("NAME", "The array of a .mat, .npz, HDF5 or Zarr file."),
-        "--transpose": _flag("The file has one column a sample."),
-        "--header/--no-header": _flag("Whether the table starts with column names."),
-        "--skip-rows": _option("N", "Lines to ignore at the top.", type=click.IntRange(0)),
-        "--delimiter": _option("MARK", "Between values; 'tab', or ' ' for runs of spaces."),
-        "--decimal": _option("MARK", "The decimal mark.", type=click.Choice([".", ","])),
-        "--encoding": _option("NAME", "Such as cp1251."),
-        "--layout": _choice("cube, stack, stack-last", "How a 3-D array becomes rows"),
-        "--image-shape": _option("HxW[x3]", "Rows are images of this size.", type=_shape),
-    },
-)
+def output(metavar: str, help: str) -> Decorator:
+    return group({"-o --output": value(metavar, help, PATH, required=True)})
 
-targets = option_group(
-    "targets",
-    "Targets",
+
+_COUNT, _SEED = click.IntRange(1), click.IntRange(0, 2**32 - 1)
+_CLUSTER = "Work on this Dask cluster. Its workers must find DATA at the same path."
+_CUT = "For two classes: predict the rarer, or CLASS, from this probability up."
+
+scheduler = group({"--scheduler": value("ADDRESS", _CLUSTER)})
+threshold = group({"--threshold": value("[CLASS=]P", _CUT, _threshold)})
+results = group(
     {
-        "-t --target": _option(
-            "COLUMN",
-            "The column, or the variable of a file of arrays, to predict. May repeat for "
-            "regression. Without a header, columns are numbered from 0.",
-            multiple=True,
+        "-o --output": value(
+            "FILE", "A .csv, .tsv, .xlsx, .parquet, .npy or .mat file.  [default: print CSV]", PATH
         ),
-        "--labels": _option("FILE", "A file with each row's target.", type=PATH),
-        "--unlabeled-label": _option("VALUE", "The target that means 'unlabelled', such as 0."),
-        "--normal-label": _option("VALUE", "For outliers: the label of normal rows."),
-    },
+        "--keep": several("COLUMN", "Copy a column to the output."),
+        "--past": value("FILE", "For a model with windows: the rows that came before DATA.", PATH),
+        "--scheduler": value("ADDRESS", _CLUSTER),
+    }
 )
-
-_ESTIMATOR = {
-    "--layers": _option("N[,N...]", "Units in each hidden layer."),
-    "--sparsity-target": _option("RHO", "Each unit's mean activation."),
-    "--sparsity-weight": _option("BETA", "The weight of the sparsity term."),
-    "--weight-decay": _option("LAMBDA", "The weight decay of pre-training."),
-    "--activation": _option("NAME", "sigmoid, tanh or satlin."),
-    "--decoder": _option("NAME", "sigmoid, satlin or linear."),
-    "--masking-noise": _option("SHARE", "Inputs set to zero, for denoising."),
-    "--gaussian-noise": _option("SIGMA", "Noise added to the scaled inputs."),
-    "--scaling": _option("NAME", "common, minmax, standard, robust, pca, zca or none."),
-    "--solver": _option("NAME", "auto, or lbfgs for plain L-BFGS."),
-    "--max-iter": _option("N", "The most iterations for each layer."),
-    "--pretraining": _option("NAME", "unsupervised, supervised or none."),
-    "--fine-tune/--no-fine-tune": _flag("Whether to end by training all layers together."),
-    "--class-weight": _option("balanced", "Give rare classes as much weight as common ones."),
-    "--contamination": _option("SHARE", "For outliers: the rate of false alarms."),
-    "--top-k k": _option("K", "Learn a wide dictionary with K units active a row."),
-    "--set": _option("NAME=VALUE", "Any other parameter. May repeat.", multiple=True),
-    "--seed random_state": _option(
-        "N", "The random seed.  [default: 0]", type=click.IntRange(0, 2**32 - 1)
-    ),
-    "--jobs n_jobs": _option("N", "Threads."),
-    "--device": _option("NAME", "A torch device, such as cuda."),
-}
-settings = option_group("settings", "The model (chosen from the data by default)", _ESTIMATOR)
-
-
-def spell(parameter: str, value: object = None) -> str:
-    """Return the option that sets one of an estimator's parameters, to `value` if there is one."""
-    for spelling in _ESTIMATOR:
-        flag, _, opposite = spelling.split()[0].partition("/")
-        if parameter in (spelling.split()[-1], flag[2:].replace("-", "_")):
-            if opposite:
-                return opposite if value is False else flag
-            return flag if value is None else f"{flag} {value}"
-    return f"--set {parameter}" if value is None else f"--set {parameter}={value}"
+training = group(
+    {
+        "--task": choice("features, classify, regress, outliers", "{}.  [default: by the target]"),
+        "--unlabeled": value("FILE", "More rows, which need no target.", PATH),
+        "--window": value("N", "Rows are a signal: give each the N - 1 rows before it.", _COUNT),
+        "--window-step": value("N", "Train on every Nth row.", _COUNT),
+        "--holdout": value("SHARE", "Rows to score on; 0 for no score.  [default: 0.2]", float),
+        "--split": choice("random, last", "The rows to hold out: {}.  [default: by the data]"),
+        "--group": value("COLUMN", "Hold out whole groups, such as patients or runs."),
+        "--report": value("FILE", "Also write an HTML report.", PATH),
+        "--checkpoint": value("FILE", "Save progress, so that a killed run can carry on.", PATH),
+        "--scheduler": value("ADDRESS", _CLUSTER),
+    }
+)
+reading = group(
+    {
+        "--drop": several("COLUMN", "Leave a column out."),
+        "--sheet": value("NAME", "The sheet of a workbook."),
+        "--variable": value("NAME", "The array of a .mat, .npz, HDF5 or Zarr file."),
+        "--transpose": flag("The file has one column a sample."),
+        "--header/--no-header": flag("Whether the table starts with column names."),
+        "--skip-rows": value("N", "Lines to ignore at the top.", click.IntRange(0)),
+        "--delimiter": value("MARK", "Between values; 'tab', or ' ' for runs of spaces."),
+        "--decimal": value("MARK", "The decimal mark.", click.Choice([".", ","])),
+        "--encoding": value("NAME", "Such as cp1251."),
+        "--layout": choice("cube, stack, stack-last", "How a 3-D array becomes rows: {}."),
+        "--image-shape": value("HxW[x3]", "Rows are images of this size.", _shape),
+    },
+    "Reading DATA (found from the file where it can be)",
+)
+targets = group(
+    {
+        "-t --target": several(
+            "COLUMN",
+            "The column, or the variable of a file of arrays, to predict. Without a header, "
+            "columns are numbered from 0.",
+        ),
+        "--labels": value("FILE", "A file with each row's target.", PATH),
+        "--unlabeled-label": value("VALUE", "The target that means 'unlabelled', such as 0."),
+        "--normal-label": value("VALUE", "For outliers: the label of normal rows."),
+    },
+    "Targets",
+)
+settings = group(
+    {
+        "--layers": value("N[,N...]", "Units in each hidden layer."),
+        "--sparsity-target": value("RHO", "Each unit's mean activation."),
+        "--sparsity-weight": value("BETA", "The weight of the sparsity term."),
+        "--weight-decay": value("LAMBDA", "The weight decay of pre-training."),
+        "--activation": value("NAME", "sigmoid, tanh or satlin."),
+        "--decoder": value("NAME", "sigmoid, satlin or linear."),
+        "--masking-noise": value("SHARE", "Inputs set to zero, for denoising."),
+        "--gaussian-noise": value("SIGMA", "Noise added to the scaled inputs."),
+        "--scaling": value("NAME", "common, minmax, standard, robust, pca, zca or none."),
+        "--solver": value("NAME", "auto, or lbfgs for plain L-BFGS."),
+        "--max-iter": value("N", "The most iterations for each layer."),
+        "--pretraining": value("NAME", "unsupervised, supervised or none."),
+        "--fine-tune/--no-fine-tune": flag("Whether to end by training all layers together."),
+        "--class-weight": value("balanced", "Give rare classes as much weight as common ones."),
+        "--contamination": value("SHARE", "For outliers: the rate of false alarms."),
+        "--top-k k": value("K", "Learn a wide dictionary with K units active a row."),
+        "--set assignments": several("NAME=VALUE", "Any other parameter.", _assignment),
+        "--seed random_state": value("N", "The random seed.  [default: 0]", _SEED),
+        "--jobs n_jobs": value("N", "Threads."),
+        "--device": value("NAME", "A torch device, such as cuda."),
+    },
+    "The model (chosen from the data by default)",
+)

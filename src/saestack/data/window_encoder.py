@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,49 @@ from numpy.typing import ArrayLike, NDArray
 
 from saestack.data import cells, clocks
 from saestack.data.columns import ColumnEncoder, select_columns
-from saestack.data.windows import window_names, window_rows
+from saestack.data.windows import longest_step, unbroken_runs, window_names, window_rows
 
 
 @dataclass(eq=False)
 class WindowEncoder(ColumnEncoder):
-    """The ``columns_`` of a model fitted with ``--window``: a `ColumnEncoder`, then `Windows`.
+    """The ``columns_`` of a model fitted with a window: a `ColumnEncoder`, then `Windows`.
 
     Attributes
     ----------
     window : int
-        Rows in a window. Every row gets one, with the first row repeated in place of the past.
+        Rows in a window. Every row gets one: where the past is lacking, as `has_past` tells, the
+        earliest row is repeated in its place.
     group_column : str or None
         The column that tells separate signals apart.
+    clock_column : str or None
+        The column of times. No window crosses a step in it that is over ``longest_step``.
+    clock_form : str
+        How its dates are typed.
+    longest_step : float
     """
 
     window: int
     group_column: str | None
+    clock_column: str | None = None
+    clock_form: str = cells.ISO_DATES
+    longest_step: float = 0.0
 
     @classmethod
-    def over(cls, columns: ColumnEncoder, window: int, group_column: str | None) -> WindowEncoder:
-        """Add windows to an encoding that was learnt without the group column."""
-        self = cls(**vars(columns), window=window, group_column=group_column)
+    def over(
+        cls, columns: ColumnEncoder, window: int, group_column: str | None, frame: pd.DataFrame
+    ) -> WindowEncoder:
+        """Add windows to an encoding that was learnt from `frame`, less the group column."""
+        clock = clock_of(columns, frame)
+        self = cls(**vars(columns), window=window, group_column=group_column, clock_column=clock)
         if group_column is not None:
             self.input_names = [group_column, *self.input_names]
             self.id_columns = [group_column, *self.id_columns]
+        if clock is not None:
+            # With the day and the month swapped, a log would leap about.
+            forms = cells.date_forms(frame[clock]) if frame[clock].dtype.kind == "O" else []
+            readings = [replace(self, clock_form=form) for form in forms] or [self]
+            self = min(readings, key=lambda each: np.nansum(abs(np.diff(each._times(frame)))))
+            self.longest_step = longest_step(self._times(frame), self._groups(frame), window)
         return self
 
     @property
@@ -58,13 +76,18 @@ class WindowEncoder(ColumnEncoder):
     ) -> NDArray[np.floating[Any]]:
         """Return the window that ends at each row of a table, or only at the positions ``rows``."""
         self._refuse_newest_first(frame)
-        members = window_rows(len(frame), self.window, self._groups(frame))
+        members = window_rows(len(frame), self.window, self._runs(frame))
         members = members if rows is None else members[rows]
         return super().encode(frame, fill=fill)[members].reshape(len(members), -1)
 
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return the last moment of each window as the table's columns."""
         return super().decode(np.asarray(matrix)[:, -len(self.fill_values) :])
+
+    def has_past(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        """Mark the rows that have a whole window in this table, with no gap in time."""
+        runs = self._runs(frame)
+        return np.asarray(pd.Series(runs).groupby(runs).cumcount() >= self.window - 1)
 
     def past(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the rows that windows further down the same table reach back to."""
@@ -79,8 +102,30 @@ class WindowEncoder(ColumnEncoder):
                     "Sort the rows from the oldest."
                 )
 
+    def _runs(self, frame: pd.DataFrame) -> NDArray[np.intp]:
+        return unbroken_runs(self._times(frame), self._groups(frame), self.longest_step)
+
+    def _times(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+        """Seconds, or NaN where a table doesn't say: a later one may do without its clock."""
+        clock = str(self.clock_column).casefold()
+        named = [name for name in frame.columns.tolist() if str(name).casefold() == clock]
+        if self.clock_column is None or not named:
+            return np.full(len(frame), np.nan)
+        column = frame[named[0]]
+        if column.dtype.kind == "O":
+            return cells.parse_dates(column.fillna("").astype(str).str.strip(), self.clock_form)
+        return cells.to_seconds(column) if column.dtype.kind == "M" else cells.to_numbers(column)
+
     def _groups(self, frame: pd.DataFrame) -> NDArray[np.intp]:
         if self.group_column is None:
             return np.zeros(len(frame), np.intp)
         codes, texts = cells.distinct_texts(select_columns(frame, [self.group_column]).iloc[:, 0])
         return np.asarray(pd.factorize(texts)[0][codes])
+
+
+def clock_of(columns: ColumnEncoder, frame: pd.DataFrame) -> str | None:
+    """The column that puts a training table's rows in the order of time."""
+    ids = (frame[name] for name in columns.id_columns)
+    return next(
+        (str(c.name) for c in ids if clocks.direction(c) or clocks.is_elapsed_time(c)), None
+    )

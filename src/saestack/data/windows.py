@@ -158,3 +158,27 @@ def window_rows(
     ends = ends[np.argsort(order[ends])]
     places = np.maximum(ends[:, None] + np.arange(1 - length, 1), group_start[ends, None])
     return np.asarray(order[places])
+
+
+def longest_step(times: NDArray[np.float64], groups: NDArray[np.intp], length: int) -> float:
+    """The longest step of a clock that is no gap; or 0 if the clock shows none.
+
+    A step that many windows of this `length` would hold, such as a weekend, is no gap.
+    """
+    steps = _steps(times, groups)
+    steps = steps[steps > 0]
+    return 1.5 * float(np.quantile(steps, 1 - 0.5 / length, method="lower")) if len(steps) else 0.0
+
+
+def unbroken_runs(
+    times: NDArray[np.float64], groups: NDArray[np.intp], longest: float
+) -> NDArray[np.intp]:
+    """Return a number for each row, which changes with its group and at each gap in time."""
+    if not longest:
+        return groups
+    n_gaps = pd.Series(_steps(times, groups) > longest).groupby(groups).cumsum()
+    return np.asarray(groups * len(groups) + n_gaps, np.intp)
+
+
+def _steps(times: NDArray[np.float64], groups: NDArray[np.intp]) -> NDArray[np.float64]:
+    return np.asarray(pd.Series(times).groupby(groups).diff().abs(), float)

@@ -28,6 +28,7 @@ _CLASSES = {
     "ColumnEncoder": "data.columns.ColumnEncoder",
     "WindowEncoder": "data.window_encoder.WindowEncoder",
     "Scaling": "data.scaling.Scaling",
+    "Familiar": "data.familiar.Familiar",
     "Inputs": "data.inputs.Inputs",
     "Network": "network.network.Network",
     "Dense": "network.layers.Dense",

@@ -20,7 +20,6 @@ from saestack.plots.drawing import (
     Drawing,
     axes_or_new,
     bare,
-    count,
     draw_tiles,
     legend,
     legend_dot,
@@ -28,7 +27,8 @@ from saestack.plots.drawing import (
 )
 from saestack.plots.features import Kind, Model
 from saestack.plots.gallery import Units, choose_units
-from saestack.plots.trial import Trial
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _MOST_COLOURS = 10
 
@@ -60,14 +60,14 @@ def code_map(
     Drawing
         ``values`` are the points, of shape (n_drawn, 2), and ``index`` their rows.
     """
-    trial = Trial.of(model, X, y)
-    codes, index = trial.network.transform(trial.sample, layer=layer), trial.sample_index
+    scene = Scene.of(model, X, y)
+    codes, index = scene.codes(scene.sample, layer), scene.sample_index
     points = _principal_plane(codes) if reducer is None else reducer.fit_transform(codes)
     points, ax = np.asarray(points), axes_or_new(ax)
-    colouring = _scatter(ax, points, trial)
+    colouring = _scatter(ax, points, scene)
     ax.set(xticks=[], yticks=[])
     how = "their two principal components" if reducer is None else type(reducer).__name__
-    shown = count(len(index), "row") + " chosen at random" * (len(index) < trial.n_rows)
+    shown = count(len(index), "row") + " chosen at random" * (len(index) < scene.n_rows)
     caption = f"The codes of {shown}, flattened to {how}{colouring}. Similar rows lie together."
     return Drawing(ax, caption, points, index)
 
@@ -106,23 +106,23 @@ def strongest_rows(
         ``values`` are positions in X, of shape (n_units, n_rows), the strongest first, and −1
         where too few rows excite a unit. ``index`` are the units.
     """
-    trial = Trial.of(model, X, image_shape=image_shape, row_names=row_names, kind=kind)
-    chosen = choose_units(trial.model, trial.model._depth(layer), 8 if units is None else units)
-    is_pictures = trial.features.kind == "tiles"
+    scene = Scene.of(model, X, image_shape=image_shape, row_names=row_names, kind=kind)
+    chosen = choose_units(scene.model, scene.model._depth(layer), 8 if units is None else units)
+    is_pictures = scene.features.kind == "tiles"
     if n_rows is None:
         n_rows = 10 if is_pictures else 3
     if n_rows < 1:
         raise ValueError(f"n_rows must be at least 1; got {n_rows}.")
-    best, _ = find_strongest(trial, layer, chosen, n_rows)
+    best, _ = find_strongest(scene, layer, chosen, n_rows)
     ax, lines = axes_or_new(ax), np.arange(len(chosen), dtype=float)
     if is_pictures:
-        tiles = trial.as_pictures(trial.rows(best.ravel().clip(0)))
+        tiles = scene.as_pictures(scene.rows(best.ravel().clip(0)))
         tiles[best.ravel() < 0] = 1
         down, _ = draw_tiles(ax, tiles, n_rows)
         lines = lines * down + (tiles.shape[1] - 1) / 2
     else:
         for line, place in np.argwhere(best >= 0):
-            name = shorten(trial.row_names[best[line, place]], max(48 // n_rows, 6))
+            name = shorten(scene.row_names[best[line, place]], max(48 // n_rows, 6))
             ax.text(place + 0.05, line, name, va="center", size="small", **LITERAL)
         ax.set(xlim=(0, n_rows), ylim=(len(chosen) - 0.5, -0.5))
         bare(ax)
@@ -132,7 +132,7 @@ def strongest_rows(
 
 
 def find_strongest(
-    trial: Trial, layer: int, units: NDArray[np.intp], n_rows: int
+    scene: Scene, layer: int, units: NDArray[np.intp], n_rows: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Each unit's strongest rows (−1: none), and how many rows it is active for.
 
@@ -141,9 +141,8 @@ def find_strongest(
     best = np.full((len(units), n_rows), -1, np.intp)
     strength = np.full(best.shape, -np.inf)
     n_active = np.zeros(len(units), np.intp)
-    is_sparse = trial.model.activations_[0] == "topk"
-    for start, block in trial.blocks(0 if is_sparse else max(trial.model.hidden_layer_sizes_)):
-        codes = trial.network.transform(block, layer=layer)[:, units]
+    for start, block in scene.blocks(0 if scene.is_top_k else max(scene.model.hidden_layer_sizes_)):
+        codes = scene.codes(block, layer)[:, units]
         found = sparse.coo_array(codes)
         found.eliminate_zeros()
         n_active += np.bincount(found.col, minlength=len(units))
@@ -167,17 +166,17 @@ def _principal_plane(codes: Any) -> Floats:
     return np.pad(left * lengths, ((0, 0), (0, 2 - len(lengths))))
 
 
-def _scatter(ax: Axes, points: Floats, trial: Trial) -> str:
+def _scatter(ax: Axes, points: Floats, scene: Scene) -> str:
     """Draw the points, and say what their colours mean."""
     size = float(np.clip(9000 / len(points), 7, 26))
     style: dict[str, Any] = {"s": size, "linewidths": 0, "alpha": 0.8, "rasterized": True}
-    (x, y), (values, name) = points.T[:2], _colour_values(trial)
+    (x, y), (values, name) = points.T[:2], _colour_values(scene)
     if values is None:
         ax.scatter(x, y, color=BLUE, **style)
         return ""
     commonest = values.value_counts(sort=True).index
     is_amount = values.dtype.kind in "iuf" and len(commonest) > _MOST_COLOURS
-    if trial.task == "regress" or (is_amount and trial.task != "classify"):
+    if scene.task == "regress" or (is_amount and scene.task != "classify"):
         dots = ax.scatter(x, y, c=values.astype(float), **style)
         ax.figure.colorbar(dots, ax=ax, aspect=30)
         return f" and coloured by {name}"
@@ -200,17 +199,17 @@ def _text_or_number(labels: Any) -> Any:
     return labels if labels.dtype.kind in "iufb" else labels.astype(str)
 
 
-def _colour_values(trial: Trial) -> tuple[Any, str]:
-    index, noun = trial.sample_index, "target" if trial.task == "regress" else "label"
-    if trial.y is not None and trial.is_labelled[index].any():
-        table = trial.y.reshape(trial.n_rows, -1)[index]
+def _colour_values(scene: Scene) -> tuple[Any, str]:
+    index, noun = scene.sample_index, "target" if scene.task == "regress" else "label"
+    if scene.y is not None and scene.is_labelled[index].any():
+        table = scene.y.reshape(scene.n_rows, -1)[index]
         values = pd.Series(table[:, 0]).infer_objects()
         if values.dtype.kind in "iub":
             values = values.convert_dtypes()  # so that a gap doesn't turn 3 into 3.0
         first = "the first " * (table.shape[1] > 1)
-        return values.where(trial.is_labelled[index]), first + noun
-    if trial.task == "outliers":
-        return pd.Series(np.where(trial.is_flagged[index], "flagged", "normal")), "verdict"
-    if trial.task == "features":
+        return values.where(scene.is_labelled[index]), first + noun
+    if scene.task == "outliers":
+        return pd.Series(np.where(scene.is_flagged[index], "flagged", "normal")), "verdict"
+    if scene.task == "features":
         return None, ""
-    return pd.Series(trial.predictions.reshape(trial.n_rows, -1)[index, 0]), f"predicted {noun}"
+    return pd.Series(scene.predictions.reshape(scene.n_rows, -1)[index, 0]), f"predicted {noun}"

@@ -108,10 +108,6 @@ def shorten(value: object, length: int = 24) -> str:
     return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
-
-
 def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[object], columns: int = 4) -> None:
     """A legend above the axes. Labels go in afterwards, as matplotlib drops any like ``_x``."""
     box = ax.legend(

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.scaling import Floats
 from saestack.estimators.base import Estimator
+from saestack.workflow.matching import Record
 
 Kind = Literal["auto", "tiles", "curves", "columns"]
 Model: TypeAlias = Estimator | Pipeline
@@ -47,7 +48,7 @@ class Features:
         if kind in ("curves", "columns"):
             return cls(kind, names)
         if image_shape is None:
-            image_shape = getattr(model, "image_shape_", None)
+            image_shape = Record.of(model).image_shape_
         if image_shape is not None:
             shape = tuple(map(int, image_shape))
             if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != n:
@@ -99,6 +100,11 @@ def estimator_of(model: Model) -> Estimator:
     return last
 
 
+def weights_of(model: Estimator) -> list[Floats | None]:
+    """Each layer's matrix from its inputs to its outputs, or None for a kind that has none."""
+    return [getattr(layer, "weight", None) for layer in model.network_.layers]
+
+
 def earlier_steps(model: Model) -> Pipeline | None:
     return model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
 
@@ -116,7 +122,11 @@ def _feature_names(model: Model) -> list[str]:
 def _learnt_rows(model: Estimator) -> Floats:
     """Stand-ins for data: what the first layer's units decode to, or else what they look for."""
     first = (getattr(model, "layers_", None) or [model])[0]
-    rows: Floats = (first.coefs_[-1] if hasattr(first, "reconstruct") else first.coefs_[0].T)[:500]
+    encoder, decoder = (weights_of(first)[end] for end in (0, -1))
+    rows = decoder if hasattr(first, "reconstruct") else None if encoder is None else encoder.T
+    if rows is None:
+        return np.zeros((2, model.inputs_.n_features))
+    rows = rows[:500]
     return rows if model.scaling_.unrotation is None else rows @ model.scaling_.unrotation
 
 

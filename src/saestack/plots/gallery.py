@@ -22,13 +22,13 @@ from saestack.plots.drawing import (
     Drawing,
     axes_or_new,
     bare,
-    count,
     draw_tiles,
     offscreen_axes,
     shorten,
 )
-from saestack.plots.features import Features, Kind, Model, estimator_of
+from saestack.plots.features import Features, Kind, Model, estimator_of, weights_of
 from saestack.storage.atomic import atomic_write
+from saestack.workflow.messages import count
 
 Units = int | Sequence[int] | NDArray[np.intp] | None
 
@@ -76,8 +76,11 @@ def filters(
     features, model = Features.of(model, image_shape, kind), estimator_of(model)
     depth = model._depth(layer)
     chosen = choose_units(model, depth, _USUAL_UNITS[features.kind] if units is None else units)
-    patterns: Floats = model.coefs_[depth - 1][:, chosen].T.astype(np.float64)
-    for weight in reversed(model.coefs_[: depth - 1]):
+    if not has_filters(model, depth):
+        raise ValueError("Filters can be drawn only for layers that are a matrix of weights.")
+    *below, own = (weight for weight in weights_of(model)[:depth] if weight is not None)
+    patterns: Floats = own[:, chosen].T.astype(np.float64)
+    for weight in reversed(below):
         patterns = patterns @ weight.T
     patterns = _in_columns(model.scaling_, patterns)
     if features.kind != "columns":
@@ -118,10 +121,17 @@ def save_filters(
         temporary.write_bytes(picture.getbuffer())
 
 
+def has_filters(model: Estimator, depth: int) -> bool:
+    are_matrices = all(weight is not None for weight in weights_of(model)[:depth])
+    return are_matrices or isinstance(model, PatchAutoencoder)
+
+
 def choose_units(model: Estimator, depth: int, units: Units) -> NDArray[np.intp]:
     """The units named, or that many whose weights in and out are largest."""
-    incoming, outgoing = model.coefs_[depth - 1 : depth + 1]
-    return _strongest(np.linalg.norm(incoming, axis=0) * np.linalg.norm(outgoing, axis=1), units)
+    strength = np.ones(model.hidden_layer_sizes_[depth - 1])
+    for axis, weight in enumerate(weights_of(model)[depth - 1 : depth + 1]):
+        strength *= 1 if weight is None else np.linalg.norm(weight, axis=axis)
+    return _strongest(strength, units)
 
 
 def _strongest(strength: Floats, units: Units) -> NDArray[np.intp]:

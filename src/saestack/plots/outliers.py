@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from saestack.data.inputs import Encoded
 from saestack.plots.drawing import (
     BLUE,
     INK,
@@ -17,7 +18,6 @@ from saestack.plots.drawing import (
     Drawing,
     axes_or_new,
     bare,
-    count,
     label_rows,
     legend,
     legend_dot,
@@ -25,7 +25,8 @@ from saestack.plots.drawing import (
     shorten,
 )
 from saestack.plots.features import Kind, Model
-from saestack.plots.trial import Trial
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _MOST_POINTS, _MOST_COLUMNS = 20_000, 12
 
@@ -42,29 +43,29 @@ def outlier_scores(model: Model, X: Any, y: Any = None, *, ax: Axes | None = Non
         ``values`` are the distances (minus ``score_samples``), and ``index`` their rows. Of more
         than 20,000 rows, each short run is shown by its farthest row and its first.
     """
-    trial = Trial.of(model, X, y)
-    trial.require("outliers", "AutoencoderOutlierDetector")
-    distances, index = trial.predictions, np.arange(trial.n_rows)
+    scene = Scene.of(model, X, y)
+    scene.require("outliers", "AutoencoderOutlierDetector")
+    distances, index = scene.predictions, np.arange(scene.n_rows)
     caption = "Rows above the dashed line are flagged."
-    if trial.n_rows > _MOST_POINTS:
-        run = -(-2 * trial.n_rows // _MOST_POINTS)
-        runs = np.pad(distances, (0, -trial.n_rows % run)).reshape(-1, run)
+    if scene.n_rows > _MOST_POINTS:
+        run = -(-2 * scene.n_rows // _MOST_POINTS)
+        runs = np.pad(distances, (0, -scene.n_rows % run)).reshape(-1, run)
         index = np.union1d(index[::run], index[::run] + runs.argmax(axis=1))
         caption += f" Of every {run:,} rows, the first and the farthest are shown."
-    is_marked, names = trial.is_flagged, ["normal", "flagged"]
-    if trial.is_outlier is not None:
-        is_marked, names = np.zeros(trial.n_rows, bool), ["other rows", "known outliers"]
-        is_marked[trial.is_labelled] = trial.is_outlier
+    is_marked, names = scene.is_flagged, ["normal", "flagged"]
+    if scene.is_outlier is not None:
+        is_marked, names = np.zeros(scene.n_rows, bool), ["other rows", "known outliers"]
+        is_marked[scene.is_labelled] = scene.is_outlier
     ax, size = axes_or_new(ax), float(np.clip(6000 / len(index), 3, 20))
-    x, marked = trial.row_names.along(index), is_marked[index]
+    x, marked = scene.row_names.along(index), is_marked[index]
     handles: list[Any] = []
     for part, colour in ((~marked, BLUE), (marked, ORANGE)):
         heights = distances[index[part]]
         ax.scatter(x[part], heights, s=size, color=colour, linewidths=0, rasterized=True)
         handles.append(legend_dot(colour))
-    handles.append(ax.axhline(-trial.model.offset_, color=INK, linestyle="--", linewidth=1))
+    handles.append(ax.axhline(-scene.model.offset_, color=INK, linestyle="--", linewidth=1))
     legend(ax, handles, [*names, "threshold"])
-    if distances.max() > 10 * min(np.median(distances), -trial.model.offset_) > 0:
+    if distances.max() > 10 * min(np.median(distances), -scene.model.offset_) > 0:
         log_scale(ax)
     ax.set_ylabel("distance from normal")
     label_rows(ax, x)
@@ -89,18 +90,20 @@ def outlier_columns(
     Drawing
         ``values`` are the shares of all columns, the largest first, and ``index`` their names.
     """
-    trial = Trial.of(model, X, image_shape=image_shape, kind=kind)
-    trial.require("outliers", "AutoencoderOutlierDetector")
-    rows = np.flatnonzero(trial.is_flagged)
+    scene = Scene.of(model, X, image_shape=image_shape, kind=kind)
+    scene.require("outliers", "AutoencoderOutlierDetector")
+    rows = np.flatnonzero(scene.is_flagged)
     which = f"the {count(len(rows), 'flagged row')}"
     if not len(rows):
-        rows = farthest_rows(trial, 10)
+        rows = farthest_rows(scene, 10)
         which = f"the {count(len(rows), 'farthest row')} (none is flagged)"
-    elif len(rows) > len(trial.sample):
-        rows = np.random.default_rng(0).choice(rows, len(trial.sample), replace=False)
+    elif len(rows) > len(scene.sample):
+        rows = np.random.default_rng(0).choice(rows, len(scene.sample), replace=False)
         which = f"{len(rows):,} of {which}"
-    shares = trial.network.column_shares(trial.rows(rows)).mean(axis=0, dtype=np.float64)
-    features, ax = trial.features, axes_or_new(ax)
+    shares = scene.model.column_shares(Encoded(scene.rows(rows), None)).mean(
+        axis=0, dtype=np.float64
+    )
+    features, ax = scene.features, axes_or_new(ax)
     caption = f"Each column's share of the distance from normal, averaged over {which}."
     names = np.array(features.names, dtype=object)
     if features.kind == "columns" and features.sources != features.names:
@@ -127,5 +130,5 @@ def outlier_columns(
     return Drawing(ax, caption, shares[order], names[order])
 
 
-def farthest_rows(trial: Trial, n_rows: int) -> NDArray[np.intp]:
-    return np.argsort(-trial.predictions, kind="stable")[:n_rows]
+def farthest_rows(scene: Scene, n_rows: int) -> NDArray[np.intp]:
+    return np.argsort(-scene.predictions, kind="stable")[:n_rows]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from saestack.data.inputs import Encoded
 from saestack.data.scaling import Floats
 from saestack.estimators.stacked import StackedAutoencoder
 from saestack.plots.drawing import (
@@ -16,13 +17,13 @@ from saestack.plots.drawing import (
     ORANGE,
     Drawing,
     axes_or_new,
-    count,
     draw_tiles,
     legend,
     shorten,
 )
 from saestack.plots.features import Kind, Model
-from saestack.plots.trial import Trial, for_encoded_rows
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _USUAL_ROWS = {"tiles": 32, "curves": 4, "columns": 3}
 _TILES_A_LINE, _MOST_COLUMNS = 8, 16
@@ -55,28 +56,28 @@ def reconstructions(
     Drawing
         ``values`` are the reconstructions, in the data's own units, and ``index`` their rows.
     """
-    trial = Trial.of(model, X, image_shape=image_shape, kind=kind)
-    network, kind, note = trial.network, trial.features.kind, ""
-    if not hasattr(network, "reconstruct"):
-        if not network.layers_:
+    scene = Scene.of(model, X, image_shape=image_shape, kind=kind)
+    model, kind, note = scene.model, scene.features.kind, ""
+    if not hasattr(model, "reconstruct"):
+        if not model.layers_:
             raise ValueError("This model has no decoders: it had no unsupervised pre-training.")
-        network = for_encoded_rows(StackedAutoencoder.from_layers(network.layers_))
+        model = StackedAutoencoder.from_layers(model.layers_)
         note = " These come from the layers as pre-training left them."
     if n_rows is not None and n_rows < 1:
         raise ValueError(f"n_rows must be at least 1; got {n_rows}.")
-    rows = trial.sample[: n_rows or _USUAL_ROWS[kind]]
-    rebuilt, ax = network.reconstruct(rows), axes_or_new(ax)
+    rows = scene.sample[: n_rows or _USUAL_ROWS[kind]]
+    rebuilt, ax = model.reconstruct(Encoded(rows, None)), axes_or_new(ax)
     caption = {"tiles": _tiles, "curves": _curves, "columns": _columns}[kind](
-        ax, trial, rows, rebuilt
+        ax, scene, rows, rebuilt
     )
-    return Drawing(ax, caption + note, rebuilt, trial.sample_index[: len(rows)])
+    return Drawing(ax, caption + note, rebuilt, scene.sample_index[: len(rows)])
 
 
-def _tiles(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
+def _tiles(ax: Axes, scene: Scene, rows: Floats, rebuilt: Floats) -> str:
     per_line = min(len(rows), _TILES_A_LINE)
-    n_lines, shape = -(-len(rows) // per_line), trial.features.image_shape
+    n_lines, shape = -(-len(rows) // per_line), scene.features.image_shape
     tiles = np.ones((2, n_lines * per_line, *shape))
-    tiles[:, : len(rows)] = trial.as_pictures(rows), trial.as_pictures(rebuilt)
+    tiles[:, : len(rows)] = scene.as_pictures(rows), scene.as_pictures(rebuilt)
     paired = tiles.reshape(2, n_lines, per_line, *shape).swapaxes(0, 1)
     down, _ = draw_tiles(ax, paired.reshape(-1, *shape), per_line)
     lines = np.arange(2 * n_lines) * down + (shape[0] - 1) / 2
@@ -84,9 +85,9 @@ def _tiles(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
     return "Rows chosen at random, each above what the model rebuilds from its codes."
 
 
-def _curves(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
+def _curves(ax: Axes, scene: Scene, rows: Floats, rebuilt: Floats) -> str:
     # Spectra differ little beside what they share, so any model would look perfect on raw ones.
-    mean, (positions, label) = trial.sample.mean(axis=0), trial.features.axis()
+    mean, (positions, label) = scene.sample.mean(axis=0), scene.features.axis()
     given = ax.plot(positions, (rows - mean).T, color=BLUE, linewidth=2.6, alpha=0.4)
     made = ax.plot(positions, (rebuilt - mean).T, color=ORANGE, linewidth=0.9)
     legend(ax, [given[0], made[0]], ["input", "rebuilt"])
@@ -97,11 +98,11 @@ def _curves(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
     )
 
 
-def _columns(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
-    mean, spread = trial.sample.mean(axis=0), trial.sample.std(axis=0)
+def _columns(ax: Axes, scene: Scene, rows: Floats, rebuilt: Floats) -> str:
+    mean, spread = scene.sample.mean(axis=0), scene.sample.std(axis=0)
     is_dull = spread == 0
-    if trial.model.columns_ is not None:
-        is_dull |= trial.model.columns_.indicator_mask
+    if scene.model.columns_ is not None:
+        is_dull |= scene.model.columns_.indicator_mask
     shown = np.sort(np.argsort(is_dull, kind="stable")[:_MOST_COLUMNS])
     given, made = (((x - mean) / np.where(spread, spread, 1))[:, shown] for x in (rows, rebuilt))
     reach = 1.25 * max(abs(given).max(), abs(made).max(), 1)
@@ -112,13 +113,13 @@ def _columns(ax: Axes, trial: Trial, rows: Floats, rebuilt: Floats) -> str:
     dots = ax.scatter(made + centres[:, None], lines, s=14, color=ORANGE, zorder=3)
     ax.vlines(centres, -0.6, len(shown) - 0.4, GREY, linewidth=0.6)
     legend(ax, [bars[0], dots], ["input", "rebuilt"])
-    names = [shorten(trial.row_names[row], 20) for row in trial.sample_index[: len(rows)]]
+    names = [shorten(scene.row_names[row], 20) for row in scene.sample_index[: len(rows)]]
     ax.set_xticks(centres, [textwrap.fill(name, 11) for name in names], size="small", **LITERAL)
-    names = [shorten(trial.features.names[column], 20) for column in shown]
+    names = [shorten(scene.features.names[column], 20) for column in shown]
     ax.set_yticks(lines[0], names, size="small", **LITERAL)
     ax.set(xlim=(-reach, centres[-1] + reach), ylim=(len(shown) - 0.4, -0.6), frame_on=False)
     ax.tick_params(length=0)
-    some = f" Shown: {len(shown)} of {trial.n_columns:,} columns." * (len(shown) < trial.n_columns)
+    some = f" Shown: {len(shown)} of {scene.n_columns:,} columns." * (len(shown) < scene.n_columns)
     return (
         "Rows chosen at random. A bar is the distance from the column's mean, in standard "
         f"deviations. A perfect reconstruction puts the dot at its tip.{some}"

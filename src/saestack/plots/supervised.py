@@ -16,13 +16,13 @@ from saestack.plots.drawing import (
     ORANGE,
     Drawing,
     axes_or_new,
-    count,
     label_rows,
     legend,
     shorten,
 )
 from saestack.plots.features import Model
-from saestack.plots.trial import Trial
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _MOST_CLASSES, _MOST_WITH_COUNTS, _MOST_POINTS = 30, 14, 20_000
 
@@ -35,9 +35,9 @@ def confusion(model: Model, X: Any, y: Any, *, ax: Axes | None = None) -> Drawin
     Drawing
         ``values[i, j]`` counts the rows of class ``index[i]`` that were taken for ``index[j]``.
     """
-    trial = Trial.of(model, X, y)
-    trial.require("classify", "AutoencoderClassifier", labelled=True)
-    names, true, predicted = trial.classes
+    scene = Scene.of(model, X, y)
+    scene.require("classify", "AutoencoderClassifier", labelled=True)
+    names, true, predicted = scene.classes
     table = sparse.csr_array((np.ones(len(true), int), (true, predicted)), (len(names),) * 2)
     shown = np.arange(len(names)) if len(names) <= _MOST_CLASSES else _most_confused(table)
     counts, totals = table[shown][:, shown].toarray(), table.sum(axis=1)[shown]
@@ -74,7 +74,7 @@ def predictions(
     Drawing
         ``values`` are the predictions, and ``index`` their rows: at most 20,000, at random.
     """
-    name, true, predicted, index, note = _points(Trial.of(model, X, y), target)
+    name, true, predicted, index, note = _points(Scene.of(model, X, y), target)
     ax = axes_or_new(ax)
     _dots(ax, true, predicted)
     ends = min(true.min(), predicted.min()), max(true.max(), predicted.max())
@@ -94,7 +94,7 @@ def residuals(
     Drawing
         ``values`` are true less predicted, and ``index`` their rows: at most 20,000, at random.
     """
-    name, true, predicted, index, note = _points(Trial.of(model, X, y), target)
+    name, true, predicted, index, note = _points(Scene.of(model, X, y), target)
     ax = axes_or_new(ax)
     _dots(ax, predicted, true - predicted)
     ax.axhline(0, color=INK, linewidth=0.8)
@@ -114,9 +114,9 @@ def trend(
     Drawing
         As from `predictions`.
     """
-    trial = Trial.of(model, X, y)
-    name, true, predicted, index, note = _points(trial, target)
-    ax, x = axes_or_new(ax), trial.row_names.along(index)
+    scene = Scene.of(model, X, y)
+    name, true, predicted, index, note = _points(scene, target)
+    ax, x = axes_or_new(ax), scene.row_names.along(index)
     order = np.argsort(x, kind="stable")
     lines = ax.plot(x[order], true[order], color=BLUE, linewidth=2.2, alpha=0.45)
     lines += ax.plot(x[order], predicted[order], color=ORANGE, linewidth=0.9)
@@ -135,9 +135,9 @@ def _most_confused(table: Any) -> NDArray[np.intp]:
     return np.sort(list(dict.fromkeys(pairs.ravel().tolist()))[:_MOST_WITH_COUNTS])
 
 
-def _points(trial: Trial, target: int | str) -> tuple[str, Any, Any, NDArray[np.intp], str]:
-    trial.require("regress", "AutoencoderRegressor", labelled=True)
-    names, true, predicted = trial.targets
+def _points(scene: Scene, target: int | str) -> tuple[str, Any, Any, NDArray[np.intp], str]:
+    scene.require("regress", "AutoencoderRegressor", labelled=True)
+    names, true, predicted = scene.targets
     if target not in [*names, *range(len(names))]:
         raise ValueError(
             f"target must be from 0 to {len(names) - 1}, or among {list_names(names)}; "
@@ -147,7 +147,7 @@ def _points(trial: Trial, target: int | str) -> tuple[str, Any, Any, NDArray[np.
     size = min(len(true), _MOST_POINTS)
     kept = np.sort(np.random.default_rng(0).choice(len(true), size, replace=False))
     note = f" Shown: {count(size, 'row')}, chosen at random." * (size < len(true))
-    index = np.flatnonzero(trial.is_labelled)[kept]
+    index = np.flatnonzero(scene.is_labelled)[kept]
     return shorten(names[target], 40), true[kept, target], predicted[kept, target], index, note
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score
 
+from saestack.data.inputs import Encoded
+from saestack.estimators.evaluation import as_text
 from saestack.plots.codes import find_strongest
-from saestack.plots.drawing import count, shorten
+from saestack.plots.drawing import shorten
 from saestack.plots.gallery import choose_units
 from saestack.plots.outliers import farthest_rows
-from saestack.plots.scores import as_text
-from saestack.plots.trial import Trial
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _MOST_UNITS, _ROWS_A_UNIT = 16_384, 5
 _DAY = 86_400
@@ -25,7 +27,7 @@ _ENDINGS = {
 }
 
 
-class Table(NamedTuple):
+class Listing(NamedTuple):
     """A cell is text, or a list of texts. `numeric` are the columns to align on the right."""
 
     title: str
@@ -36,8 +38,8 @@ class Table(NamedTuple):
     is_wide: bool = False
 
 
-def classes(trial: Trial) -> Table:
-    names, true, predicted = trial.classes
+def classes(scene: Scene) -> Listing:
+    names, true, predicted = scene.classes
     totals = np.bincount(true, minlength=len(names))
     hits = np.bincount(true[true == predicted], minlength=len(names))
     present = np.flatnonzero(totals)
@@ -54,11 +56,11 @@ def classes(trial: Trial) -> Table:
         for place in present[np.argsort(hits[present] / totals[present], kind="stable")]
     ]
     header = ["Class", "Rows", "Right", "Most often taken for"]
-    return Table("Class by class", "The hardest first.", header, rows, (1, 2))
+    return Listing("Class by class", "The hardest first.", header, rows, (1, 2))
 
 
-def targets(trial: Trial) -> Table:
-    names, true, predicted = trial.targets
+def targets(scene: Scene) -> Listing:
+    names, true, predicted = scene.targets
     errors = np.sqrt(np.square(true - predicted).mean(axis=0))
     scores = r2_score(true, predicted, multioutput="raw_values")
     rows = [
@@ -67,20 +69,21 @@ def targets(trial: Trial) -> Table:
     ]
     caption = "The error (root mean square) and spread (standard deviation) are in its own units."
     header = ["Target", "R²", "Error", "Spread"]
-    return Table("Each target", caption, header, rows, (1, 2, 3), is_wide=True)
+    return Listing("Each target", caption, header, rows, (1, 2, 3), is_wide=True)
 
 
-def unusual_rows(trial: Trial) -> Table:
-    index = farthest_rows(trial, 50)
-    title, caption = "The most unusual rows", f"The threshold is {_number(-trial.model.offset_)}."
+def unusual_rows(scene: Scene) -> Listing:
+    index = farthest_rows(scene, 50)
+    title, caption = "The most unusual rows", f"The threshold is {_number(-scene.model.offset_)}."
     rows: list[list[Any]] = [
-        [shorten(trial.row_names[row], 80), _number(trial.predictions[row])] for row in index
+        [shorten(scene.row_names[row], 80), _number(scene.predictions[row])] for row in index
     ]
-    if trial.features.kind == "tiles":  # single pixels say nothing
-        return Table(title, caption, ["Row", "Distance"], rows, (1,))
-    values = trial.rows(index)
-    blame, (source, _) = _blamer(trial), pd.factorize(pd.Index(trial.features.sources))
-    for row, value, share in zip(rows, values, trial.network.column_shares(values), strict=True):
+    if scene.features.kind == "tiles":  # single pixels say nothing
+        return Listing(title, caption, ["Row", "Distance"], rows, (1,))
+    values = scene.rows(index)
+    blame, (source, _) = _blamer(scene), pd.factorize(pd.Index(scene.features.sources))
+    shares = scene.model.column_shares(Encoded(values, None))
+    for row, value, share in zip(rows, values, shares, strict=True):
         ranked = np.argsort(-share, kind="stable")
         _, firsts = np.unique(source[ranked], return_index=True)  # a window's worst moment
         top = ranked[np.sort(firsts)[:3]]
@@ -89,22 +92,24 @@ def unusual_rows(trial: Trial) -> Table:
         " Each column is given as its value vs a normal one. An ordinary value is blamed when it "
         "doesn't fit the rest of the row."
     )
-    return Table(title, caption, ["Row", "Distance", "Columns to blame"], rows, (1,), is_wide=True)
+    return Listing(
+        title, caption, ["Row", "Distance", "Columns to blame"], rows, (1,), is_wide=True
+    )
 
 
-def _blamer(trial: Trial) -> Callable[[int, float], str]:
+def _blamer(scene: Scene) -> Callable[[int, float], str]:
     """Return what words a feature's value beside a normal one, in the column's own terms."""
-    normal = trial.network.inverse_transform(trial.model.code_distance_.mean[None])[0]
-    columns = trial.model.columns_
-    is_indicator = columns.indicator_mask if columns else np.zeros(trial.n_columns, bool)
+    normal = scene.model.inverse_transform(scene.model.code_distance_.mean[None])[0]
+    columns = scene.model.columns_
+    is_indicator = columns.indicator_mask if columns else np.zeros(scene.n_columns, bool)
     dates = columns.date_columns if columns else {}
 
     def blame(feature: int, value: float) -> str:
-        name, usual = trial.features.names[feature], normal[feature]
+        name, usual = scene.features.names[feature], normal[feature]
         if is_indicator[feature]:
             share = f"{np.clip(usual, 0, 1):.0%} of normal rows"
             return f"{shorten(name, 40)}: {'yes' if value else 'no'} vs yes in {share}"
-        if name in dates or trial.features.sources[feature] in dates:
+        if name in dates or scene.features.sources[feature] in dates:
             # A date with no time of day needs none beside it.
             unit: Any = "s" if value % _DAY else "D"
             pair = np.datetime_as_string(np.array([value, usual]).astype("datetime64[s]"), unit)
@@ -122,13 +127,13 @@ def _digits_to_tell(a: float, b: float) -> int:
     return int(np.clip(np.ceil(np.log10(max(abs(a), abs(b)) / abs(a - b))) + 2, 4, 12))
 
 
-def strongest(trial: Trial) -> Table:
+def strongest(scene: Scene) -> Listing:
     """Every unit of a top-k dictionary, or else the deepest layer's strongest."""
-    n_units, is_top_k = trial.model.hidden_layer_sizes_[-1], trial.model.activations_[0] == "topk"
+    n_units, is_top_k = scene.model.hidden_layer_sizes_[-1], scene.is_top_k
     units = (
-        np.arange(n_units) if is_top_k else choose_units(trial.model, trial.model._depth(-1), 50)
+        np.arange(n_units) if is_top_k else choose_units(scene.model, scene.model._depth(-1), 50)
     )
-    best, n_active = find_strongest(trial, -1, units, _ROWS_A_UNIT)
+    best, n_active = find_strongest(scene, -1, units, _ROWS_A_UNIT)
     order = np.flatnonzero(n_active)
     caption = "The rows that excite each unit most, the strongest first."
     if is_top_k:
@@ -138,7 +143,7 @@ def strongest(trial: Trial) -> Table:
         caption += " Units in ordinary use come first, and the busiest and rarest last."
     if len(order) < n_units:
         caption += f" Shown: {len(order):,} of {count(n_units, 'unit')}."
-    names = {row: shorten(trial.row_names[row], 120) for row in np.unique(best[best >= 0])}
+    names = {row: shorten(scene.row_names[row], 120) for row in np.unique(best[best >= 0])}
     rows = [
         [
             str(units[place]),
@@ -148,10 +153,10 @@ def strongest(trial: Trial) -> Table:
         for place in order
     ]
     header = ["Unit", *["Rows using it"] * is_top_k, "Strongest rows"]
-    return Table("Each unit's rows", caption, header, rows, (0, 1)[: 1 + is_top_k], is_wide=True)
+    return Listing("Each unit's rows", caption, header, rows, (0, 1)[: 1 + is_top_k], is_wide=True)
 
 
-def stages(trial: Trial) -> Table:
+def stages(scene: Scene) -> Listing:
     rows = [
         [
             stage.name,
@@ -159,12 +164,12 @@ def stages(trial: Trial) -> Table:
             f"{stage.seconds:,.1f}",
             _ENDINGS.get(stage.stop_reason, stage.stop_reason),
         ]
-        for stage in trial.model.stages_
+        for stage in scene.model.stages_
     ]
-    return Table("Stages", "", ["Stage", "Iterations", "Seconds", "Ending"], rows, (1, 2))
+    return Listing("Stages", "", ["Stage", "Iterations", "Seconds", "Ending"], rows, (1, 2))
 
 
-def layers(trial: Trial) -> Table:
+def layers(scene: Scene) -> Listing:
     rows = [
         [
             f"layer {depth}",
@@ -172,15 +177,15 @@ def layers(trial: Trial) -> Table:
             f"{len(found.dead_units):,}",
             "" if kept is None else as_text("variance_explained", kept),
         ]
-        for depth, found in enumerate(trial.model.diagnostics_, 1)
+        for depth, found in enumerate(scene.model.diagnostics_, 1)
         for kept in [found.variance_explained]
     ]
-    return Table("Layers", "", ["Layer", "Units", "Dead", "Variance kept"], rows, (1, 2, 3))
+    return Listing("Layers", "", ["Layer", "Units", "Dead", "Variance kept"], rows, (1, 2, 3))
 
 
-def settings(trial: Trial) -> dict[str, str]:
+def settings(scene: Scene) -> dict[str, str]:
     """Each parameter, with the value that "auto" came to. Paths are left out."""
-    model, shown = trial.model, {}
+    model, shown = scene.model, {}
     for name, value in model.get_params(deep=False).items():
         if name in _HOW_IT_RAN:
             continue

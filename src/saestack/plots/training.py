@@ -11,11 +11,11 @@ from saestack.plots.drawing import (
     INK,
     Drawing,
     axes_or_new,
-    count,
     legend,
     log_scale,
 )
 from saestack.plots.features import Model, estimator_of
+from saestack.workflow.messages import count
 
 
 def loss(model: Model, *, ax: Axes | None = None) -> Drawing:
@@ -73,7 +73,7 @@ def activations(model: Model, *, ax: Axes | None = None) -> Drawing:
     model = estimator_of(model)
     if not model.diagnostics_:
         raise ValueError("This model has no record of training: it was built from given weights.")
-    ax, is_top_k = axes_or_new(ax), model.activations_[0] == "topk"
+    ax, is_top_k = axes_or_new(ax), hasattr(model, "k_")
     levels = [found.mean_activation for found in model.diagnostics_]
     handles, labels = [], []
     for depth, level in enumerate(levels):

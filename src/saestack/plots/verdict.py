@@ -4,18 +4,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.stats import binomtest
 
-from saestack.estimators.evaluation import Evaluation
-from saestack.plots.drawing import count, shorten
-from saestack.plots.scores import as_text
-from saestack.plots.trial import Trial
+from saestack.estimators.evaluation import Evaluation, as_text, other_scores
+from saestack.plots.drawing import shorten
+from saestack.plots.scene import Scene
+from saestack.workflow.messages import count
 
 _RUN = 6
-METRIC_NAMES = {
-    "accuracy": "Accuracy",
-    "r2": "R²",
-    "roc_auc": "ROC AUC",
-    "variance_explained": "Variance explained",
-}
 _CLAIMS = {
     "accuracy": "The model gets {} right on {}",
     "r2": "The model predicts with an R² of {} on {}",
@@ -28,27 +22,29 @@ _SCALES = {
 }
 
 
-def headline(trial: Trial, lead: Evaluation | None, rows: str) -> str:
+def headline(scene: Scene, lead: Evaluation | None, rows: str) -> str:
     if lead is not None:
         score = as_text(lead.metric, lead.score)
         return _CLAIMS[lead.metric].format(score, which_rows(lead.n_rows, lead.rows)) + "."
-    if trial.task == "outliers":
-        return f"The model flags {trial.is_flagged.sum():,} of {which_rows(trial.n_rows, rows)}."
-    if trial.task != "features" and not trial.is_labelled.any():
+    if scene.task == "outliers":
+        return f"The model flags {scene.is_flagged.sum():,} of {which_rows(scene.n_rows, rows)}."
+    if scene.task != "features" and not scene.is_labelled.any():
         return "There is no score: these rows lack labels."
-    if trial.n_rows == 1:
+    if scene.n_rows == 1:
         return "There is no score: one row is too few."
-    return f"There is no score: the {'targets' if trial.task == 'regress' else 'rows'} don't vary."
+    return f"There is no score: the {'targets' if scene.task == 'regress' else 'rows'} don't vary."
 
 
-def explanation(trial: Trial, held_out: Evaluation | None, here: Evaluation | None) -> list[str]:
+def explanation(scene: Scene, held_out: Evaluation | None, here: Evaluation | None) -> list[str]:
     """Paragraphs that put the headline in proportion."""
     lead, paragraphs = held_out or here, []
     if lead is not None:
         parts = [_SCALES.get(lead.metric), _comparison(lead), _fine_tuning(lead), _margin(lead)]
         paragraphs.append(" ".join(part for part in parts if part))
-    if trial.task == "outliers":
-        paragraphs.append(_alarms(trial) + _onset(trial))
+        if scene.task == "classify" and lead.scores:
+            paragraphs.append(f"Its other scores: {other_scores(lead.scores)}.")
+    if scene.task == "outliers":
+        paragraphs.append(_alarms(scene) + _onset(scene))
     if is_repeat(held_out, here):
         paragraphs.append("These rows were kept out of training, and the pictures show them too.")
     elif held_out is not None:
@@ -86,26 +82,19 @@ def _margin(found: Evaluation) -> str | None:
 
 
 def _comparison(found: Evaluation) -> str | None:
-    if found.baseline_score is None:
+    if found.best_baseline is None:
         return None
-    ours, theirs = (as_text(found.metric, score) for score in (found.score, found.baseline_score))
-    gain = found.score - found.baseline_score
+    rival, score = found.best_baseline
+    ours, theirs = (as_text(found.metric, each) for each in (found.score, score))
+    gain = found.score - score
     relation = "beats" if gain > 0 else "falls short of"
-    if ours == theirs or abs(gain) < noise(found):
+    if ours == theirs or abs(gain) < found.noise:
         relation = "is about level with"
-    text = (
-        f"The model {relation} the baseline, {found.baseline_name}, at {theirs} on the same rows."
-    )
+    which = "the better baseline" if len(found.baseline_scores) > 1 else "the baseline"
+    text = f"The model {relation} {which}, {rival}, at {theirs} on the same rows."
     if found.metric == "variance_explained" and -found.score < gain < 0:
         text += " That is usual: sparse codes give up some variance for features that stand alone."
     return text
-
-
-def noise(found: Evaluation) -> float:
-    """A difference in score that is too small to make anything of."""
-    if found.metric != "accuracy":
-        return 0.005
-    return float(np.sqrt(found.score * (1 - found.score) / found.n_rows))
 
 
 def _fine_tuning(found: Evaluation) -> str | None:
@@ -114,33 +103,33 @@ def _fine_tuning(found: Evaluation) -> str | None:
     return f"Before fine-tuning it scored {as_text(found.metric, found.before_fine_tuning)}."
 
 
-def _onset(trial: Trial) -> str:
+def _onset(scene: Scene) -> str:
     """In a log, one alarm may be chance, and a run of them is when something happened."""
-    if trial.n_rows < _RUN or not trial.is_log:
+    if scene.n_rows < _RUN or not scene.is_log:
         return ""
-    starts = np.flatnonzero(sliding_window_view(trial.is_flagged, _RUN).all(axis=1))
+    starts = np.flatnonzero(sliding_window_view(scene.is_flagged, _RUN).all(axis=1))
     if not len(starts):
         return f" It never flags {_RUN} rows running."
-    first = shorten(trial.row_names[starts[0]], 40)
+    first = shorten(scene.row_names[starts[0]], 40)
     return (
         f" The first run of {_RUN} alarms begins at {first}, and from there on it flags "
-        f"{trial.is_flagged[starts[0] :].mean():.0%} of the rows."
+        f"{scene.is_flagged[starts[0] :].mean():.0%} of the rows."
     )
 
 
-def _alarms(trial: Trial) -> str:
-    flagged, expected = trial.is_flagged, trial.model.contamination
+def _alarms(scene: Scene) -> str:
+    flagged, expected = scene.is_flagged, scene.model.contamination
     text = (
         f"The threshold is set to flag {100 * expected:g}% of normal rows, and it flags "
-        f"{flagged.mean():.1%} of the {count(trial.n_rows, 'row')} here."
+        f"{flagged.mean():.1%} of the {count(scene.n_rows, 'row')} here."
     )
-    if trial.is_outlier is not None:
-        caught, false = (flagged[trial.is_labelled][trial.is_outlier == kind] for kind in (1, 0))
+    if scene.is_outlier is not None:
+        caught, false = (flagged[scene.is_labelled][scene.is_outlier == kind] for kind in (1, 0))
         return text + (
             f" It catches {caught.sum():,} of the {count(len(caught), 'known outlier')}, with "
             f"false alarms on {false.sum():,} of the {count(len(false), 'normal row')}."
         )
-    text += f" Normal rows alone would give about {count(round(expected * trial.n_rows), 'alarm')}"
+    text += f" Normal rows alone would give about {count(round(expected * scene.n_rows), 'alarm')}"
     # The threshold is itself an estimate, so a rate somewhat above its aim proves nothing.
-    test = binomtest(int(flagged.sum()), trial.n_rows, min(1.5 * expected, 1), "greater")
+    test = binomtest(int(flagged.sum()), scene.n_rows, min(1.5 * expected, 1), "greater")
     return text + (", so this is far more than chance." if test.pvalue < 0.01 else ".")

@@ -1,6 +1,6 @@
 """What a target means: classes, quantities, or which rows are outliers."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -8,17 +8,21 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from saestack.data import cells, units
+from saestack.errors import ParameterError
+
+Task = Literal["features", "classify", "regress", "outliers"]
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 200
 _USUAL_NORMAL_LABELS = ("normal", "ok", "inlier", "benign", "0", "1")
 
 
-def task_of(model: Any) -> str:
-    kinds = {"classify": is_classifier, "regress": is_regressor, "outliers": is_outlier_detector}
-    return next((task for task, fits in kinds.items() if fits(model)), "features")
+def task_of(model: object) -> Task:
+    if is_outlier_detector(model):
+        return "outliers"
+    return "classify" if is_classifier(model) else "regress" if is_regressor(model) else "features"
 
 
-def has_target(targets: pd.DataFrame, unlabeled_label: str | None) -> NDArray[np.bool_]:
+def has_target(targets: pd.DataFrame, unlabeled_label: object) -> NDArray[np.bool_]:
     """Mark the rows in which no target is empty or `unlabeled_label`."""
     known = np.array(targets.notna().all(axis=1))
     for _, column in targets.items() if unlabeled_label is not None else ():
@@ -26,7 +30,7 @@ def has_target(targets: pd.DataFrame, unlabeled_label: str | None) -> NDArray[np
     return known
 
 
-def is_label(column: pd.Series, label: Any) -> NDArray[np.bool_]:
+def is_label(column: pd.Series, label: object) -> NDArray[np.bool_]:
     """Mark the cells that hold a label, however either is typed: 1 is 1.0, and OK is ok."""
     codes, texts = cells.distinct_texts(column)
     label = cells.clean_text(str(label))
@@ -35,7 +39,7 @@ def is_label(column: pd.Series, label: Any) -> NDArray[np.bool_]:
     return np.asarray(same)[codes]
 
 
-def choose_task(targets: pd.DataFrame) -> tuple[str, str]:
+def choose_task(targets: pd.DataFrame) -> tuple[Task, str]:
     """Return the task that labelled rows' targets suggest, and why."""
     if _is_one_hot(targets):
         return "classify", "each row has a 1 in just one of them"
@@ -59,8 +63,8 @@ def choose_task(targets: pd.DataFrame) -> tuple[str, str]:
     is_numbering = numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1
     is_few = len(numbers) <= _FEW_CLASSES and (is_numbering or 2 * len(numbers) <= len(codes))
     if is_few or (is_numbering and len(numbers) <= _MANY_CLASSES and counts.min() >= 5):
-        return "classify", "the target is a few whole numbers (or use --task regress)"
-    return "regress", "the target is many whole numbers (or use --task classify)"
+        return "classify", "the target is a few whole numbers (the task may be set to regress)"
+    return "regress", "the target is many whole numbers (the task may be set to classify)"
 
 
 def _is_one_hot(targets: pd.DataFrame) -> bool:
@@ -99,17 +103,15 @@ def normal_label(column: pd.Series) -> str:
     return str(labels.mode()[0])
 
 
-def target_values(task: str, targets: pd.DataFrame, normal: str | None) -> NDArray[Any]:
+def target_values(task: Task, targets: pd.DataFrame, normal: object) -> NDArray[Any]:
     """The ``y`` of labelled rows. For outliers it is 1 for an outlier and 0 for a normal row."""
     if task == "regress":
         return as_quantities(targets)
     if task == "classify" and _is_one_hot(targets):
         return np.asarray(targets.astype(bool).idxmax(axis=1), dtype=object)
     if targets.shape[1] > 1:
-        raise ValueError(
-            f"There are {targets.shape[1]} targets, and only regression takes more than one. "
-            "Name one with --target."
-        )
+        message = f"There are {targets.shape[1]} targets, and only regression takes more than one."
+        raise ParameterError(message, "target")
     if task == "outliers":
         return (~is_label(targets.iloc[:, 0], normal)).astype(np.int64)
     return as_classes(targets.iloc[:, 0])

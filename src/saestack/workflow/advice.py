@@ -6,11 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from saestack.data.columns import list_names
-from saestack.estimators.evaluation import Evaluation
-from saestack.plots.drawing import count, shorten
-from saestack.plots.scores import as_text
-from saestack.plots.trial import Trial
-from saestack.plots.verdict import noise
+from saestack.estimators.evaluation import Evaluation, as_text
+from saestack.workflow.messages import count
+from saestack.workflow.outcome import Outcome
 
 _FEW_ROWS = 50
 _TOO_GOOD = {"accuracy": 0.995, "r2": 0.999}
@@ -32,25 +30,25 @@ def in_python(parameter: str, value: object = None) -> str:
 
 
 def advise(
-    trial: Trial, held_out: Evaluation | None, here: Evaluation | None, spell: Spell
+    outcome: Outcome, held_out: Evaluation | None, here: Evaluation | None, spell: Spell
 ) -> list[Advice]:
-    found = list(_about_training(trial, spell))
+    found = list(_about_training(outcome, spell))
     if lead := held_out or here:
         found += _about_score(lead, spell, baseline_guesses=held_out is None)
     if held_out and here:
         found += _about_drift(held_out, here)
-    if lead and trial.task == "features":
-        found += _about_memorising(trial, lead)
-    if here and trial.task == "classify":
-        found += _about_classes(trial, spell)
-    if trial.task == "outliers":
-        found += _about_alarms(trial)
-    return [*found, *_about_units(trial, spell)]
+    if lead and outcome.task == "features":
+        found += _about_memorising(outcome, lead)
+    if here and outcome.task == "classify":
+        found += _about_classes(outcome, spell)
+    if outcome.task == "outliers":
+        found += _about_alarms(outcome)
+    return [*found, *_about_units(outcome, spell)]
 
 
-def _about_memorising(trial: Trial, found: Evaluation) -> Iterator[Advice]:
+def _about_memorising(outcome: Outcome, found: Evaluation) -> Iterator[Advice]:
     """A single layer's diagnostics hold its score on the training rows."""
-    layers = trial.model.diagnostics_
+    layers = outcome.model.diagnostics_
     trained = layers[0].variance_explained if len(layers) == 1 else None
     if trained is not None and found.score < trained - 0.15 and found.n_rows >= _FEW_ROWS:
         yield Advice(
@@ -61,7 +59,7 @@ def _about_memorising(trial: Trial, found: Evaluation) -> Iterator[Advice]:
 
 
 def _about_drift(held_out: Evaluation, here: Evaluation) -> Iterator[Advice]:
-    margin = 0.05 + 2 * (noise(here) + noise(held_out))
+    margin = 0.05 + 2 * (here.noise + held_out.noise)
     if here.metric == held_out.metric and here.score < held_out.score - margin:
         yield Advice(
             f"On the rows given here, the score drops to {as_text(here.metric, here.score)}.",
@@ -70,10 +68,10 @@ def _about_drift(held_out: Evaluation, here: Evaluation) -> Iterator[Advice]:
         )
 
 
-def _about_alarms(trial: Trial) -> Iterator[Advice]:
-    if trial.is_outlier is not None:
-        rate = trial.is_flagged[trial.is_labelled][~trial.is_outlier].mean()
-        if rate > 2 * trial.model.contamination + 0.02:
+def _about_alarms(outcome: Outcome) -> Iterator[Advice]:
+    if outcome.is_outlier is not None:
+        rate = outcome.is_flagged[outcome.is_labelled][~outcome.is_outlier].mean()
+        if rate > 2 * outcome.model.contamination + 0.02:
             yield Advice(
                 f"{rate:.0%} of the normal rows are flagged, far more than was intended.",
                 "The training rows may not cover all that is normal. Fit again with more kinds of "
@@ -82,8 +80,8 @@ def _about_alarms(trial: Trial) -> Iterator[Advice]:
 
 
 def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> Iterator[Advice]:
-    baseline = -np.inf if found.baseline_score is None else found.baseline_score
-    a_guess = baseline + noise(found) if baseline_guesses else 0
+    rival, baseline = found.best_baseline or ("", -np.inf)
+    a_guess = baseline + found.noise if baseline_guesses else 0
     if found.metric == "variance_explained":
         if found.score < 0.3:
             yield Advice(
@@ -96,9 +94,9 @@ def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> 
             "Check that the labels line up with the rows, that the columns bear on them, and that "
             "these rows are like the training rows.",
         )
-    elif found.score < baseline - noise(found):
+    elif found.score < baseline - found.noise:
         yield Advice(
-            f"The baseline, {found.baseline_name}, does better.",
+            f"The baseline, {rival}, does better.",
             "A simpler model may suit this data. More rows, even unlabelled ones, may help.",
         )
     if found.score > _TOO_GOOD.get(found.metric, 1) and found.n_rows >= _FEW_ROWS:
@@ -107,7 +105,7 @@ def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> 
             "Check that no column gives the answer away, and that the model didn't learn from "
             "these rows or near copies of them.",
         )
-    if (found.before_fine_tuning or -np.inf) > found.score + 2 * noise(found):
+    if (found.before_fine_tuning or -np.inf) > found.score + 2 * found.noise:
         yield Advice(
             "Fine-tuning made the score worse.",
             f"Try {spell('early_stopping', True)}, or {spell('fine_tune', False)}.",
@@ -119,13 +117,13 @@ def _about_score(found: Evaluation, spell: Spell, *, baseline_guesses: bool) -> 
         )
 
 
-def _about_training(trial: Trial, spell: Spell) -> Iterator[Advice]:
-    stages = trial.model.stages_
+def _about_training(outcome: Outcome, spell: Spell) -> Iterator[Advice]:
+    stages = outcome.model.stages_
     if any(stage.stop_reason == "interrupted" for stage in stages):
         yield Advice("Training was interrupted.", "Fit again, and let it finish.")
         return
     for stage in stages:
-        limited = stage.stop_reason == "max_iter" and hasattr(trial.model, "max_iter")
+        limited = stage.stop_reason == "max_iter" and hasattr(outcome.model, "max_iter")
         if limited and stage.name.startswith("layer") and stage.n_iter > 1:
             total = np.sum(list(stage.history.values()), axis=0)
             if total[-1] < 0.97 * total[int(0.8 * (len(total) - 1))]:
@@ -136,9 +134,9 @@ def _about_training(trial: Trial, spell: Spell) -> Iterator[Advice]:
                 )
 
 
-def _about_units(trial: Trial, spell: Spell) -> Iterator[Advice]:
-    is_top_k = trial.model.activations_[0] == "topk"
-    for depth, found in enumerate(trial.model.diagnostics_, 1):
+def _about_units(outcome: Outcome, spell: Spell) -> Iterator[Advice]:
+    is_top_k = outcome.is_top_k
+    for depth, found in enumerate(outcome.model.diagnostics_, 1):
         n_units = len(found.mean_activation)
         of_all = f"of the {count(n_units, 'unit')} in layer {depth}"
         if len(found.dead_units) > n_units * (0.1 if is_top_k else 0.5):
@@ -157,13 +155,13 @@ def _about_units(trial: Trial, spell: Spell) -> Iterator[Advice]:
             )
 
 
-def _about_classes(trial: Trial, spell: Spell) -> Iterator[Advice]:
-    names, true, predicted = trial.classes
-    n_known = len(trial.model.classes_)
+def _about_classes(outcome: Outcome, spell: Spell) -> Iterator[Advice]:
+    names, true, predicted = outcome.classes
+    n_known = len(outcome.model.classes_)
     if unseen := names[n_known:]:
         yield Advice(
             f"{count(int((true >= n_known).sum()), 'row')} here had a label that the model never "
-            f"saw: {list_names([*map(shorten, unseen)])}. Each counts as a mistake.",
+            f"saw: {list_names(unseen)}. Each counts as a mistake.",
             "Check the spelling, or fit again with rows of every class.",
         )
     totals = np.bincount(true, minlength=n_known)[:n_known]
@@ -172,7 +170,7 @@ def _about_classes(trial: Trial, spell: Spell) -> Iterator[Advice]:
     if len(missed):
         yield Advice(
             f"In {count(len(missed), 'class', 'classes')}, fewer than a quarter of the rows here "
-            f"are recognised: {list_names([shorten(names[place]) for place in missed])}.",
+            f"are recognised: {list_names([names[place] for place in missed])}.",
             "Label more rows of these. If they are rare but matter, try "
             f"{spell('class_weight', 'balanced')}.",
         )

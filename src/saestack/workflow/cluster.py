@@ -1,4 +1,4 @@
-"""``--scheduler``: hand the work to a Dask cluster."""
+"""Hand the work to a Dask cluster."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

@@ -1,0 +1,128 @@
+"""What the training rows were like, and warnings for later rows that are plainly otherwise.
+
+Nothing here can fire on the training rows as a whole, since every limit lies outside them.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from saestack.compute.arrays import Floats, Mask
+from saestack.data.matrices import as_frame
+from saestack.data.sources import Matrix
+from saestack.errors import EmptyColumnWarning, RangeWarning, ShortPastWarning, UnseenLabelWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from saestack.data.columns import ColumnEncoder
+
+_SAMPLE_ROWS = 128
+_FAR = 10  # times the training range
+_FEWEST_ROWS = 10  # fewer may all be empty, or small, by chance
+_CHECKED_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Familiar:
+    """Limits for each feature, of shape (n_features,).
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        No value is expected beyond these.
+    tiny : ndarray
+        Most values, zeros aside, are expected to be larger in size.
+    is_filled : ndarray of bool
+        Whether most training rows had a value.
+    """
+
+    lower: Floats
+    upper: Floats
+    tiny: Floats
+    is_filled: Mask
+
+    @classmethod
+    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix) -> "Familiar":
+        """From each feature's least and greatest value, its `scale`, and the rows if in memory."""
+        low, high = low.astype(float), high.astype(float)
+        with np.errstate(all="ignore"):
+            margin = _FAR * np.maximum(high - low, np.where(high > low, scale, np.inf))
+            # Values of one sign that keep clear of zero are as far out when they come near it.
+            lower = np.where((low > 0) & (high > low), low / high * low / _FAR, low - margin)
+            upper = np.where((high < 0) & (high > low), high / low * high / _FAR, high + margin)
+            lower, upper = np.fmax(lower, low - margin), np.fmin(upper, high + margin)
+        limits = np.nan_to_num(lower), np.nan_to_num(upper)
+        if not isinstance(rows, np.ndarray):
+            return cls(*limits, np.zeros(len(low)), np.ones(len(low), bool))
+        sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
+        sizes = np.sort(np.where(sample == 0, np.nan, abs(sample.astype(float))), axis=0)
+        counts = np.isfinite(sizes).sum(axis=0)
+        small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(low))], 0)
+        return cls(*limits, small / _FAR, np.isnan(sample).mean(axis=0) < 0.5)
+
+    def widened(self, other: "Familiar") -> "Familiar":
+        """The limits of both sets of rows."""
+        lower, upper = np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
+        tiny = np.minimum(self.tiny, other.tiny)
+        return Familiar(lower, upper, tiny, self.is_filled & other.is_filled)
+
+    def warn(self, rows: Floats, columns: "ColumnEncoder | None", *, of_range: bool) -> None:
+        """Warn of features that are empty, or in other units. Many rows are evenly sampled."""
+        rows = rows[:: max(len(rows) // max(_CHECKED_CELLS // rows.shape[1], 128), 1)]
+        is_far = np.logical_or.reduce((rows < self.lower) | (rows > self.upper))
+        if len(rows) >= _FEWEST_ROWS:
+            sizes = abs(rows.astype(float))
+            n_tiny, n_sized = ((sizes > 0) & (sizes < self.tiny)).sum(axis=0), (sizes > 0).sum(0)
+            is_far |= (n_tiny >= _FEWEST_ROWS) & (2 * n_tiny > n_sized)
+            if (is_empty := np.isnan(sizes).all(axis=0) & self.is_filled).any():
+                names, listed = _names(is_empty, columns)
+                message = f"There are no values of {listed}, so the model goes without."
+                EmptyColumnWarning(message, None, names).give()
+        if of_range and is_far.any():
+            names, listed = _names(is_far, columns)
+            message = f"Some values of {listed} are far outside those that the model was trained "
+            message += "on. Check that they are in the same units."
+            RangeWarning(message, None, names).give()
+
+
+def warn_of_unseen_labels(rows: Floats, columns: "ColumnEncoder", frame: "pd.DataFrame") -> None:
+    """Warn of categories that set no indicator in `rows`, which are the features of `frame`."""
+    from saestack.data.columns import list_names, select_columns
+
+    newest = rows[:, -len(columns.fill_values) :]  # the last moment of a window
+    widths = [len(columns.categories.get(name, "1")) for name in columns.used_names]
+    is_blank = np.add.reduceat(newest, np.cumsum([0, *widths[:-1]]), axis=1) == 0
+    for position in np.flatnonzero(is_blank.any(axis=0)):
+        if known := columns.categories.get(name := columns.used_names[position]):
+            new = select_columns(frame, [name]).iloc[is_blank[:, position], 0].dropna().unique()
+            if len(new):
+                message = f"Column {name!r} has labels that the model never saw, such as "
+                message += f"{list_names(list(new), 3)}. It knows {list_names(known)}."
+                UnseenLabelWarning(message, None, [name]).give()
+
+
+def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:
+    """Warn if more than the first few rows of a long table lack the past that windows need."""
+    if columns is None or not hasattr(columns, "has_past"):
+        return
+    import pandas as pd
+
+    frame = as_frame(X)
+    has_past = columns.has_past(
+        pd.DataFrame(X, columns=columns.input_names) if frame is None else frame
+    )
+    if has_past.mean() < 0.9:
+        message = f"{(~has_past).sum():,} of the {len(has_past):,} rows lack the earlier rows of "
+        message += "their window, so their results are poor. saestack.Live carries the past."
+        ShortPastWarning(message).give()
+
+
+def _names(is_odd: Mask, columns: "ColumnEncoder | None") -> tuple[list[str], str]:
+    """The user's columns behind these features, and the first few in words."""
+    from saestack.data.columns import list_names
+
+    sources = np.arange(len(is_odd)) if columns is None else np.array(columns.sources)
+    names = list(map(str, dict.fromkeys(sources[is_odd].tolist())))
+    return names, "column " * (columns is None) + list_names(names)

@@ -1,0 +1,124 @@
+"""Apply a model to rows as they come: a file's chunks, or a plant's newest readings."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from saestack.compute.arrays import Mask
+from saestack.data.files.table import Table
+from saestack.data.inputs import Encoded
+from saestack.data.window_encoder import WindowEncoder
+from saestack.errors import ParameterError
+from saestack.estimators.base import Estimator
+from saestack.workflow.loading import features_of, whole_rows
+from saestack.workflow.matching import Record, columns_of
+from saestack.workflow.outcome import Outcome, Threshold
+from saestack.workflow.tasks import task_of
+
+Job = Callable[[Any, Encoded], Any]
+"""Turns a model and some of its input into a DataFrame or a matrix, with a row for each."""
+
+
+class Live:
+    """Do what ``saestack predict`` does, for rows that come a few at a time.
+
+    A model with windows needs each row's recent past. This keeps it from one call to the next.
+    A row that lacks its past, or whose features are all empty, gets an empty result.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    past : DataFrame, optional
+        The rows that came before the first call.
+
+    Attributes
+    ----------
+    past : DataFrame or None
+        The rows that later windows reach back to.
+    """
+
+    def __init__(self, model: Estimator, past: pd.DataFrame | None = None) -> None:
+        self.model, self.past, self._columns = model, past, columns_of(model)
+
+    def predict(
+        self,
+        rows: pd.DataFrame,
+        *,
+        probabilities: bool = False,
+        blame: bool = False,
+        threshold: Threshold = None,
+    ) -> pd.DataFrame:
+        """Return a table with the index of ``rows``, and the columns of ``saestack predict``.
+
+        ``probabilities`` adds each class's, or a detector's score, and ``blame`` the column most
+        to blame for that. ``threshold`` is as in `evaluate`.
+        """
+        job = partial(predictions, probabilities=probabilities, blame=blame, threshold=threshold)
+        return self.apply(pd.DataFrame(rows), job)
+
+    def apply(self, rows: pd.DataFrame, job: Job) -> Any:
+        """Return ``job(model, features)``, emptied for the rows that can't be answered for."""
+        columns = self._columns
+        table = Table(rows if self.past is None else pd.concat([self.past, rows]))
+        start = table.n_rows - len(rows)
+        matrix = features_of(columns, table, np.arange(start, table.n_rows))[:]
+        is_whole = whole_rows(columns, table, start)
+        self.past = columns.past(table.frame) if isinstance(columns, WindowEncoder) else None
+        if not is_whole.all():
+            matrix = np.where(is_whole[:, None], matrix, self.model.scaling_.offset)
+        result = job(self.model, Encoded(matrix, None))
+        if isinstance(result, pd.DataFrame):
+            return _emptied(result, is_whole).set_axis(rows.index)
+        if sparse.issparse(result) and not is_whole.all():
+            return sparse.diags_array(is_whole.astype(result.dtype)) @ result
+        return result
+
+
+def predictions(
+    model: Any,
+    X: Encoded,
+    *,
+    probabilities: bool = False,
+    blame: bool = False,
+    threshold: Threshold = None,
+) -> pd.DataFrame:
+    """The `Job` of ``predict``. The prediction is the last column."""
+    outcome, task = Outcome(model, X, threshold=threshold), task_of(model)
+    if task == "features":
+        raise ValueError(
+            "The model was trained without a target, so it predicts nothing. Encode or "
+            "reconstruct with it, or fit one with a target or for outliers."
+        )
+    if blame and task != "outliers":
+        raise ParameterError("Only a model of outliers has columns to blame.", "task")
+    if threshold is not None and task != "classify":
+        raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
+    if task == "outliers":
+        found: dict[str, object] = {"outlier_score": outcome.predictions} if probabilities else {}
+        if blame:
+            shares = pd.DataFrame(model.column_shares(X).T).groupby(columns_of(model).sources).sum()
+            found |= {"blame": shares.idxmax(), "blame_share": shares.max()}
+        return pd.DataFrame(found | {"outlier": outcome.is_flagged.astype(np.int64)})
+    if probabilities and task == "regress":
+        raise ParameterError("A regression has no probabilities or scores.", "probabilities")
+    if probabilities:
+        names = [f"probability_{label}" for label in model.classes_]
+        frame = pd.DataFrame(outcome.probabilities, columns=names)
+        return frame.assign(prediction=outcome.predictions)
+    if outcome.predictions.ndim == 1:
+        return pd.DataFrame({"prediction": outcome.predictions})
+    targets = Record.of(model).target_names_ or range(outcome.predictions.shape[1])
+    return pd.DataFrame(outcome.predictions, columns=[f"prediction_{name}" for name in targets])
+
+
+def _emptied(result: pd.DataFrame, is_whole: Mask) -> pd.DataFrame:
+    if is_whole.all():
+        return result
+    # Types that can be empty, so that class 3 doesn't become 3.0.
+    exact = [name for name, dtype in result.dtypes.items() if dtype.kind in "biuO"]
+    result[exact] = result[exact].convert_dtypes()
+    return result[is_whole].reindex(result.index)

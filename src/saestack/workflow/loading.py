@@ -1,0 +1,214 @@
+"""Read a file or a DataFrame, with its targets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from saestack.compute.arrays import Mask
+from saestack.compute.rows import Positions
+from saestack.data.columns import ColumnEncoder, list_names, select_columns
+from saestack.data.files.reading import (
+    estimate_memory,
+    open_stream,
+    read_labels,
+    read_table,
+    variable_names,
+)
+from saestack.data.files.table import ReadOptions, Table
+from saestack.data.roles import is_id_name
+from saestack.data.sources import Matrix
+from saestack.data.window_encoder import WindowEncoder
+from saestack.errors import ParameterError, ShortPastWarning
+from saestack.workflow import memory
+from saestack.workflow.messages import count, note
+
+Data: TypeAlias = str | PathLike[str] | pd.DataFrame
+Names = str | int | Sequence[str | int]
+
+_COPIES = 3  # the table, its features, and the rows of one fit
+_SAMPLE_CELLS = 2**22
+_FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2000, 100_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where rows and their targets are, and how to read them. `saestack.fit` explains each."""
+
+    data: Data
+    target: Sequence[str] = ()
+    labels: Any = None
+    unlabeled_label: object = None
+    normal_label: object = None
+    drop: Sequence[str] = ()
+    scheduler: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """Those of `ReadOptions` that were given."""
+
+    @classmethod
+    def take(cls, data: Data, options: dict[str, Any]) -> "Source":
+        """The source that some of `options` describe. Those are removed from them."""
+        own, reading = (take_fields(kind, options) for kind in (cls, ReadOptions))
+        for name in own.keys() & {"target", "drop"}:
+            own[name] = list(map(str, np.ravel(np.array(own[name], object))))
+        if reading.get("transpose"):  # only the reader sees both of the file's axes
+            reading["drop"] = own.pop("drop", ())
+        return cls(data, **own, reading=reading)
+
+    def __str__(self) -> str:
+        return str(self.path or "The table")
+
+    @property
+    def path(self) -> Path | None:
+        return _as_path(self.data)
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files that it reads."""
+        return [path for path in (self.path, _as_path(self.labels)) if path]
+
+    @property
+    def variables(self) -> list[str]:
+        """The arrays, in the file of labels or else that of the data, that a target may name."""
+        return variable_names(self.paths[-1]) if self.paths else []
+
+    def read(self, *, has_windows: bool = False) -> Table:
+        """Read all rows as one table, which is streamed if it is large and can be.
+
+        Targets that aren't among its columns come as ``Table.labels``.
+        """
+        labels, target, variables = _as_path(self.labels), self.target, self.variables
+        if self.path is None:
+            table = Table(_as_frame(self.data), labels=labels and read_labels(labels))
+        elif target and set(target) <= set(variables):
+            options, holder = self._reader_options(self.path, has_windows), self.paths[-1]
+            table = read_table(self.path, labels=holder, label_variable=target[0], **options)
+            more = [read_labels(holder, variable=name) for name in target[1:]]
+            if any(len(each) != table.n_rows for each in more):
+                raise ValueError(f"The variables {list_names(target)} differ in their rows.")
+            return replace(table, labels=pd.concat([table.labels, *more], axis=1))
+        elif labels and target and variables:
+            raise ValueError(f"{labels} has no variable {target[0]!r}: {list_names(variables)}.")
+        else:
+            table = read_table(
+                self.path, labels=labels, **self._reader_options(self.path, has_windows)
+            )
+        if self.labels is None:
+            return table
+        found: pd.DataFrame = _as_frame(self.labels, "label") if labels is None else table.labels
+        if len(found) != table.n_rows:
+            raise ValueError(f"There are {len(found):,} labels for {table.n_rows:,} rows.")
+        return replace(table, labels=self._targets_among(found, table.label_key))
+
+    def pick(self, frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
+        """The columns that an option names, whatever their letter case."""
+        try:
+            return list(select_columns(frame, list(dict.fromkeys(names))).columns)
+        except ValueError:
+            known = frame.columns.tolist()
+            folded = set(map(str.casefold, known))
+            missing = [name for name in names if name.casefold() not in folded] or names
+            lacks = f"{self} has no column {list_names(missing)}. It has"
+            if not is_numbered(known):
+                raise ValueError(f"{lacks} {list_names(known, 30)}.") from None
+            numbers = f"{lacks} the columns 0 to {len(known) - 1}"
+            if self.variables:
+                message = f"{numbers}, and the variables {list_names(self.variables)}."
+                raise ValueError(message) from None
+            raise ParameterError(f"{numbers}, as it was read with no header.", "header") from None
+
+    def describe(self, table: Table) -> str:
+        """Say what was read, and what the reader chose."""
+        size = f"{count(table.n_rows, 'row')}, {count(table.frame.shape[1], 'column')}"
+        if table.image_shape and not table.layout:  # an array's shape is among the notes
+            size = f"{count(table.n_rows, 'image')} of {' × '.join(map(str, table.image_shape))}"
+        return "; ".join([f"{self}: {size}", *table.notes])
+
+    def _reader_options(self, path: Path, has_windows: bool) -> dict[str, Any]:
+        """Those given, and whether to stream. A file that must be loaded has to fit."""
+        # Only labels may be able to tell an array's layout, and any layout can be streamed.
+        if not has_windows and open_stream(path, **self.reading | {"layout": "stack"}):
+            return self.reading | {"most_cells": 0 if self.scheduler else memory.most_cells()}
+        remedy = "Use part of its rows, or save it as Parquet or .npy, which are streamed."
+        memory.require(
+            _COPIES * estimate_memory(path, **self.reading),
+            f"Working on {path}",
+            "Windows need the table in memory. Use part of its rows." if has_windows else remedy,
+        )
+        return self.reading
+
+    def _targets_among(self, labels: pd.DataFrame, key: str | None) -> pd.DataFrame:
+        """The columns that `target` names, or else all but the IDs."""
+
+        def named(name: str) -> str:
+            return f"label{name}" if name.isdecimal() and name not in labels else name
+
+        if self.target:
+            return labels[Source(self.labels).pick(labels, list(map(named, self.target)))]
+        ids = [name for name in labels if is_id_name(name) or (key and name == named(key))]
+        return labels.drop(columns=ids) if len(ids) < labels.shape[1] else labels
+
+
+def take_fields(kind: type, options: dict[str, Any]) -> dict[str, Any]:
+    """Remove from `options` those that are fields of a dataclass, and return any but None."""
+    taken = {each.name: options.pop(each.name, None) for each in fields(kind)}
+    return {name: value for name, value in taken.items() if value is not None}
+
+
+def is_numbered(names: Sequence[str]) -> bool:
+    """Tell whether these are the names that columns get when a file gives them none."""
+    return all(name == str(position) for position, name in enumerate(names))
+
+
+def features_of(columns: ColumnEncoder, table: Table, rows: Positions) -> Matrix:
+    """Encode the rows at these positions, lazily if they are on disk. Windows reach any row."""
+    if table.stream is not None:
+        return table.stream.features(columns, rows)
+    if isinstance(columns, WindowEncoder):
+        return columns.encode(table.frame, rows, fill=False)
+    frame = table.frame if len(rows) == table.n_rows else table.frame.iloc[rows]
+    return columns.encode(frame, fill=False)
+
+
+def whole_rows(columns: ColumnEncoder, table: Table, start: int = 0) -> Mask:
+    """Mark the rows from `start` on that have a value and their past. Streamed rows all count."""
+    if table.stream is not None:
+        return np.ones(table.n_rows, bool)
+    is_whole: Mask = np.asarray(
+        select_columns(table.frame[start:], columns.used_names).notna().any(axis=1)
+    )
+    if n_empty := int((~is_whole).sum()):
+        note(f"Passing over {count(n_empty, 'row')} with every feature empty.")
+    if not isinstance(columns, WindowEncoder):
+        return is_whole
+    has_past = columns.has_past(table.frame)[start:]
+    short = f"Passing over {count((~has_past).sum(), 'row')} without the "
+    short += f"{count(columns.window - 1, 'earlier row')} that a window needs."
+    if not has_past.any():
+        ShortPastWarning(short, "past").give()
+    elif not has_past.all():
+        note(short)
+    return is_whole & has_past
+
+
+def few_enough(table: Table, rows: Positions) -> Positions:
+    """Those of the rows to hold in memory: all, or of a streamed table a bounded sample."""
+    limit = np.clip(_SAMPLE_CELLS // table.frame.shape[1], _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
+    if table.stream is None or len(rows) <= limit:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
+
+
+def _as_path(data: object) -> Path | None:
+    return Path(data) if isinstance(data, str | PathLike) else None
+
+
+def _as_frame(data: Any, prefix: str = "") -> pd.DataFrame:
+    """A table in memory, named and numbered as a file's would be."""
+    frame = pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
+    frame = frame.reset_index(drop=True).rename(columns=str)
+    return frame.add_prefix(prefix) if is_numbered(frame.columns.tolist()) else frame

@@ -1,0 +1,134 @@
+"""What a model remembers of its training file, and later files read and matched by that."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from saestack.data.columns import ColumnEncoder
+from saestack.data.files.reading import read_chunks, variable_names
+from saestack.data.files.table import ID_COLUMN, Table
+from saestack.data.roles import is_id_name
+from saestack.errors import ParameterError
+from saestack.estimators.base import Estimator
+from saestack.estimators.evaluation import Evaluation
+from saestack.workflow.loading import Source, is_numbered
+from saestack.workflow.messages import note
+
+_CHUNK_CELLS = 4_000_000
+
+
+class Record(NamedTuple):
+    """What `saestack.fit` leaves in a model, and the model file keeps, under these names."""
+
+    reading_: dict[str, Any] | None = None
+    """The training file's columns, and the options that later files are read with."""
+    target_names_: list[str] | None = None
+    image_shape_: tuple[int, ...] | None = None
+    evaluation_: Evaluation | None = None
+
+    @classmethod
+    def of(cls, model: Estimator) -> "Record":
+        return cls._make(getattr(model, name, None) for name in cls._fields)
+
+    def keep_in(self, model: Estimator) -> None:
+        for name, part in self._asdict().items():
+            if part is not None:
+                setattr(model, name, part)
+
+    def read_with(self, option: str, default: Any = None) -> Any:
+        return (self.reading_ or {}).get(option, default)
+
+
+def columns_of(model: Estimator) -> ColumnEncoder:
+    """The model's encoding. One that was fitted to an array takes numbered columns."""
+    return model.columns_ or ColumnEncoder.for_numbers(list(map(str, range(model.n_features_in_))))
+
+
+@dataclass
+class Matcher:
+    """A later file, as a model with these `columns` needs it."""
+
+    columns: ColumnEncoder
+    record: Record
+    given: Source
+    _has_noted: bool = False
+
+    @classmethod
+    def of(cls, model: Estimator, given: Source) -> "Matcher":
+        return cls(columns_of(model), Record.of(model), given)
+
+    @property
+    def source(self) -> Source:
+        """The user's reading options, over those that carry on from the training file."""
+        kept = {name: self.record.read_with(name) for name in ("layout", "header", "levels")}
+        kept["image_shape"], variable = self.record.image_shape_, self.record.read_with("variable")
+        if self.given.path and variable in variable_names(self.given.path):
+            kept["variable"] = variable
+        return replace(self.given, reading=kept | self.given.reading)
+
+    def chunks(self, width: int) -> Iterator[pd.DataFrame]:
+        """Yield matched rows, so few at a time that their features and `width` results fit."""
+        n_inputs, n_features = len(self.columns.input_names), len(self.columns.feature_names)
+        size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs, n_features), 1)
+        tables = read_chunks(self.given.data, chunk_cells=size, **self.source.reading)
+        for number, table in enumerate(tables):
+            if not number and table.notes:
+                note(f"{self.given}: {'; '.join(table.notes)}")
+            yield self.match(table.frame)
+
+    def match_table(self, table: Table, target: Sequence[str] = ()) -> Table:
+        """As `match`, and for the rows that are still on disk too."""
+        match = partial(self.match, target=target)
+        stream = table.stream and replace(table.stream, tidy=match)
+        return replace(table, frame=match(table.frame), stream=stream)
+
+    def match(self, frame: pd.DataFrame, target: Sequence[str] = ()) -> pd.DataFrame:
+        """Give columns the model's names, where either file has none and so their order counts."""
+        names, needed = frame.columns.tolist(), self.columns.used_names
+        trained_on = self.record.read_with("columns", self.columns.input_names)
+        has_names = not is_numbered([name for name in names if name != ID_COLUMN])
+        if self.given.drop:
+            frame = frame.drop(columns=self.given.pick(frame, self.given.drop))
+        if has_names and not (is_numbered(trained_on) and not {*needed} <= {*names}):
+            return frame
+        counted = [name for name in frame.columns.tolist() if not is_id_name(name)]
+        if target and (has_names or len(counted) != len(trained_on)):
+            counted = [name for name in counted if name not in target]
+        new_names = dict(zip(counted, self._names_for(len(counted), trained_on), strict=True))
+        if has_names == is_numbered(trained_on) and not self._has_noted:
+            note(f"{self.given}: columns matched by their order, since only one file has names.")
+            self._has_noted = True
+        if all(old == new for old, new in new_names.items()):
+            return frame
+        clashing = [name for name in target if name in needed and name not in new_names]
+        return frame.drop(columns=clashing).rename(columns=new_names)
+
+    def _names_for(self, width: int, trained_on: list[str]) -> list[str]:
+        """The names of a file of this width: the training file's, less some that aren't needed."""
+        needed = self.columns.used_names
+        dropped, target = (set(self.record.read_with(part, ())) for part in ("drop", "target"))
+        spare = [set(), dropped, target, dropped | target, set(trained_on) - set(needed)]
+        layouts = [[name for name in trained_on if name not in absent] for absent in spare]
+        fitting = [names for names in layouts if len(names) == width]
+        used = set(needed)
+        places = {tuple(name in used for name in names) for names in fitting}
+        if len(places) != 1:
+            whole = f", or all {len(trained_on):,} of the training file"
+            whole = whole if len(trained_on) > len(needed) else ""
+            raise ParameterError(
+                f"{self.given} has {width:,} columns, but the model needs its {len(needed):,}"
+                f"{whole}. Without names, only their order tells them apart. Either file may have "
+                "one column a sample, and need transposing.",
+                "transpose",
+            )
+        return fitting[0]
+
+
+def row_ids(model: Estimator, frame: pd.DataFrame) -> list[str]:
+    """The columns of a matched table that name its rows, or their groups."""
+    group = Record.of(model).read_with("group") or ""
+    known = {name.casefold() for name in [*columns_of(model).id_columns, group]}
+    return [name for name in frame.columns.tolist() if name.casefold() in known or is_id_name(name)]

@@ -1,0 +1,205 @@
+"""A model's answers for some rows beside the true ones, and the scores that follow."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.metrics import r2_score
+
+from saestack.compute.arrays import Floats, Mask
+from saestack.compute.rows import Positions
+from saestack.data import cells
+from saestack.data.columns import list_names
+from saestack.errors import ParameterError
+from saestack.estimators.evaluation import Evaluation, Scores
+from saestack.workflow import tasks
+from saestack.workflow.matching import Record
+
+Threshold = float | tuple[object, float] | None
+
+
+class Outcome:
+    """Any scikit-learn estimator, tried on X. Each result is computed once, and when it is needed.
+
+    `y` may have gaps. For a detector it is 1 for an outlier among 0, or −1 among 1.
+    """
+
+    def __init__(self, model: Any, X: object, y: Any = None, threshold: Threshold = None) -> None:
+        self.model, self.X, self.task, self._threshold = model, X, tasks.task_of(model), threshold
+        is_array = hasattr(y, "__array__")  # NumPy would turn a list's gaps and numbers into text
+        self.y = None if y is None else np.asarray(y, dtype=None if is_array else object)
+        names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
+        self._y_names: list[Any] = names if all(isinstance(n, str) and n for n in names) else []
+
+    @property
+    def is_top_k(self) -> bool:
+        return hasattr(self.model, "k_")
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return np.asarray(self.model.predict_proba(self.X))
+
+    @cached_property
+    def predictions(self) -> NDArray[Any]:
+        """Labels, targets, or for a detector each row's distance from normal."""
+        if self.task == "classify":
+            return np.asarray(self.model.classes_[self._decisions])
+        if self.task == "outliers":
+            return -np.asarray(self.model.score_samples(self.X))
+        return np.asarray(self.model.predict(self.X))
+
+    @cached_property
+    def is_flagged(self) -> Mask:
+        return np.asarray(self.predictions > -self.model.offset_)
+
+    @cached_property
+    def is_labelled(self) -> Mask:
+        if self.y is None:
+            return np.zeros(0, bool)
+        return tasks.has_target(pd.DataFrame(self.y), getattr(self.model, "unlabeled_label", None))
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """y for the rows that have it."""
+        assert self.y is not None
+        if self.y.size != len(self.y):
+            raise ValueError(f"y must have one label a row; it has shape {self.y.shape}.")
+        return self.y.ravel()[self.is_labelled]
+
+    @cached_property
+    def classes(self) -> tuple[list[str], Positions, Positions]:
+        """The model's classes and any others in y, then labelled rows' true and predicted one."""
+        known, labels = class_names(self.model), pd.Series(tasks.as_classes(pd.Series(self.labels)))
+        true = cells.category_codes(labels, known)
+        others, unseen = pd.factorize(labels[true < 0])
+        true[true < 0] = len(known) + others
+        return [*known, *map(str, unseen)], true, self._decisions[self.is_labelled]
+
+    @cached_property
+    def targets(self) -> tuple[list[str], Floats, Floats]:
+        """The targets' names, then labelled rows' true and predicted values, a column each."""
+        assert self.y is not None
+        true = self.y.reshape(len(self.y), -1)[self.is_labelled].astype(np.float64)
+        predicted = self.predictions.reshape(len(self.y), -1)[self.is_labelled]
+        if true.shape[1] != (n := predicted.shape[1]):
+            raise ValueError(f"y has {true.shape[1]} targets, but the model predicts {n}.")
+        numbered = [f"target {i}" for i in range(n)] if n > 1 else ["target"]
+        names = Record.of(self.model).target_names_ or self._y_names or numbered
+        if sorted(names) == sorted(self._y_names) and len(set(names)) == n:
+            true = true[:, [self._y_names.index(name) for name in names]]
+        return list(names), true, predicted
+
+    @cached_property
+    def is_outlier(self) -> Mask | None:
+        """Which labelled rows y calls outliers; None unless it has rows of both kinds."""
+        if self.y is None or len(values := set(self.labels.tolist())) < 2:
+            return None
+        if values not in ({0, 1}, {-1, 1}):
+            raise ValueError(
+                "For outliers, y must be True or 1 for an outlier and False or 0 for a normal "
+                "row, or else −1 and 1 as predict gives them."
+            )
+        return np.asarray(self.labels == (-1 if -1 in values else 1))
+
+    @cached_property
+    def scores(self) -> Scores:
+        """The scores that suit the task. There are none without the targets that it needs."""
+        if self.task == "features":
+            score = float(self.model.score(self.X))
+            return {"variance_explained": None if np.isnan(score) else score}
+        if not self.is_labelled.any():
+            return {}
+        if self.task == "regress":
+            return _regression_scores(*self.targets[1:])
+        if self.task == "classify":
+            return _class_scores(*self.classes[1:], self.probabilities[self.is_labelled])
+        is_outlier = self.labels == 1 if self.is_outlier is None else self.is_outlier
+        found, false = (self.is_flagged[self.is_labelled][is_outlier == kind] for kind in (1, 0))
+        return {
+            "roc_auc": roc_auc(is_outlier, self.predictions[self.is_labelled]),
+            "detection_rate": float(found.mean()) if len(found) else None,
+            "false_alarm_rate": float(false.mean()) if len(false) else None,
+        }
+
+    @property
+    def main_score(self) -> float | None:
+        score = next(iter(self.scores.values()), None)
+        return score if isinstance(score, float) else None
+
+    def evaluation(self, baselines: dict[str, Scores], n_rows: int, rows: str) -> Evaluation:
+        """The main score, which must be defined, beside baselines of which the first is linear."""
+        assert self.main_score is not None
+        metric, before = next(iter(self.scores)), None
+        is_tuned = any(stage.name == "fine-tuning" for stage in self.model.stages_)
+        if is_tuned and hasattr(self.model, "before_fine_tuning"):
+            earlier = Outcome(self.model.before_fine_tuning(), self.X, self.y)
+            earlier._y_names = self._y_names
+            before = earlier.main_score
+        name, linear = next(iter(baselines.items()))
+        first = (name, score if isinstance(score := linear[metric], float) else None)
+        return Evaluation(
+            metric, self.main_score, before, *first, n_rows, rows, self.scores, baselines
+        )
+
+    @cached_property
+    def _decisions(self) -> Positions:
+        if self._threshold is None:
+            return np.asarray(self.probabilities.argmax(axis=1))
+        positive, cut = binary_cut(self.model, self._threshold)
+        return np.where(self.probabilities[:, positive] >= cut, positive, 1 - positive)
+
+
+def class_names(model: Any) -> list[str]:
+    """The classes as a file's labels would spell them: 3, 3.0 and "3" are one label."""
+    is_float = model.classes_.dtype.kind == "f"
+    return [cells.clean_text(str(int(each) if is_float else each)) for each in model.classes_]
+
+
+def binary_cut(model: Any, threshold: float | tuple[object, float]) -> tuple[int, float]:
+    """Which of two classes is predicted from what probability. By default it is the rarer."""
+    if len(getattr(model, "classes_", ())) != 2:
+        raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
+    names = class_names(model)
+    usual = Record.of(model).read_with("rarest_class", names[1])
+    label, cut = threshold if isinstance(threshold, tuple) else (usual, threshold)
+    positive = int(cells.category_codes(pd.Series([label]), names)[0])
+    if positive < 0 or not 0 <= cut <= 1:
+        message = f"A threshold is a probability, from 0 to 1, of one of {list_names(names)}."
+        raise ParameterError(message, "threshold")
+    return positive, cut
+
+
+def roc_auc(is_positive: Mask, values: Floats) -> float | None:
+    """The chance that a positive row has a higher value than a negative one (Mann and Whitney)."""
+    n_positive, n_negative = int(is_positive.sum()), int((~is_positive).sum())
+    wins = rankdata(values)[is_positive].sum() - n_positive * (n_positive + 1) / 2
+    return float(wins / (n_positive * n_negative)) if n_positive and n_negative else None
+
+
+def _class_scores(true: Positions, predicted: Positions, probabilities: Floats) -> Scores:
+    present, counts = np.unique(true, return_counts=True)
+    recalls = np.bincount(true, true == predicted)[present] / counts
+    known = present[present < probabilities.shape[1]] if len(present) > 1 else ()
+    areas = np.array([roc_auc(true == each, probabilities[:, each]) for each in known])
+    return {
+        "accuracy": float((true == predicted).mean()),
+        "balanced_accuracy": float(recalls.mean()),
+        "roc_auc": float(areas.mean()) if len(areas) else None,
+        "rarest_recall": float(recalls[counts == counts.min()].min()),
+    }
+
+
+def _regression_scores(true: Floats, predicted: Floats) -> Scores:
+    unit = unit_of(true)
+    true, predicted = true / unit, predicted / unit
+    errors = (unit * np.sqrt(np.square(true - predicted).mean(axis=0))).tolist()
+    r2 = float(r2_score(true, predicted)) if np.ptp(true, axis=0).any() else None
+    return {"r2": r2, "rmse": errors if len(errors) > 1 else errors[0]}
+
+
+def unit_of(y: Floats) -> Floats:
+    """A power of two near each column's size, in which its squares neither overflow nor vanish."""
+    return np.asarray(np.ldexp(1.0, np.frexp(abs(y).max(axis=0))[1] - 1))

@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.datasets import load_iris
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import saestack
+from saestack.cli import main
+from saestack.errors import LeakWarning, ParameterError, TargetWarning
+
+QUICK = {"layers": 16, "max_iter": 10}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def noise(rng, n_rows, n_columns):
+    return pd.DataFrame(rng.normal(size=(n_rows, n_columns))).add_prefix("x")
+
+
+def test_a_file_a_frame_and_the_estimator_give_one_model(rng, tmp_path):
+    walk = noise(rng, 150, 3).cumsum().round(3)
+    y = (np.sin(walk["x0"]) + walk["x1"]).round(3)
+    walk.assign(y=y).to_csv(path := tmp_path / "walk.csv", index=False)
+    line = f"fit {path} -t y --layers 16 --max-iter 10 -o {tmp_path}/m.safetensors"
+    assert main(line.split()) == 0
+    expected = saestack.AutoencoderRegressor((16,), max_iter=10, random_state=0).fit(walk, y)
+    printed = saestack.load(tmp_path / "m.safetensors")
+    for model in [saestack.fit(path, "y", **QUICK), saestack.fit(walk, labels=y, **QUICK)]:
+        assert str(model.evaluation_) == str(printed.evaluation_)
+        np.testing.assert_allclose(model.predict(walk), expected.predict(walk), atol=1e-5)
+
+
+def test_a_wrong_option_is_named():
+    frame = load_iris(as_frame=True).frame
+    for option in [{"holdout": 2}, {"colour": "red"}, {"task": "sort"}, {"weight_decay": -1}]:
+        with pytest.raises(ParameterError) as caught:
+            saestack.fit(frame, "target", **option)
+        assert caught.value.parameter in option
+
+
+def test_sorted_iris_is_held_out_at_random():
+    found = saestack.fit(load_iris(as_frame=True).frame, "target", **QUICK).evaluation_
+    assert (found.rows, found.n_rows) == ("held out at random", 30)
+
+
+def test_an_unrelated_walk_gets_no_credit(rng):
+    walks = noise(rng, 600, 6).cumsum()
+    assert saestack.fit(walks, "x5", split="random", **QUICK).evaluation_.score > 0.6
+    with pytest.warns(UserWarning, match="worse than their mean"):
+        assert saestack.fit(walks, "x5", **QUICK).evaluation_.score < 0
+
+
+def test_the_rows_of_a_patient_stay_on_one_side(rng):
+    patient = rng.permutation(np.repeat(np.arange(50), 8))
+    table = noise(rng, 50, 8).iloc[patient].reset_index(drop=True) + 0.1 * noise(rng, 400, 8)
+    table = table.assign(patient_id=patient + 100, is_ill=rng.random(50)[patient] < 0.5)
+    found = saestack.fit(table, "is_ill", **QUICK).evaluation_
+    assert found.rows == "held out as whole groups of patient_id"
+    assert max(found.score, *found.baseline_scores.values()) < 0.8
+
+
+def test_a_few_shops_are_a_feature_and_a_doubt(rng):
+    shop = rng.integers(5, size=200)
+    table = noise(rng, 200, 2).assign(shop_id=[f"S{each}" for each in shop])
+    with pytest.warns(LeakWarning, match="shop_id"):
+        found = saestack.fit(table, labels=shop + table["x0"].to_numpy(), **QUICK).evaluation_
+    assert found.score > 0.9
+
+
+def test_recordings_end_to_end_all_have_held_out_rows(rng):
+    level = np.repeat([0, 0, 5], 300)  # only the last class can be told
+    table = pd.DataFrame({"v": level + rng.normal(size=900), "state": np.repeat([*"abc"], 300)})
+    found = saestack.fit(table, "state", window=4, **QUICK).evaluation_
+    assert found.rows == "held out from the end of each class"
+    assert found.score == pytest.approx(2 / 3, abs=0.12)
+
+
+@pytest.fixture
+def rare(rng):
+    table = noise(rng, 1000, 3)
+    return table.assign(y=np.where(table["x0"] + rng.normal(size=1000) > 2.2, "bad", "good"))
+
+
+def test_scores_agree_with_scikit_learn(rare):
+    model = saestack.fit(rare, "y", holdout=0, **QUICK)
+    y, chance = rare["y"], model.predict_proba(rare)[:, 0]
+    for threshold, cut in [(None, 0.5), (0.1, 0.1), (("good", 0.8), 0.2)]:
+        predicted = np.where(chance >= cut, "bad", "good")
+        assert saestack.evaluate(model, rare, threshold=threshold) == pytest.approx(
+            {
+                "accuracy": metrics.accuracy_score(y, predicted),
+                "balanced_accuracy": metrics.balanced_accuracy_score(y, predicted),
+                "roc_auc": metrics.roc_auc_score(y == "bad", chance),
+                "rarest_recall": metrics.recall_score(y, predicted, pos_label="bad"),
+                "n_rows": 1000,
+            }
+        )
+        found = saestack.Live(model).predict(rare, threshold=threshold)
+        assert found["prediction"].tolist() == predicted.tolist()
+
+
+def test_baselines_learn_from_the_same_rows_with_the_same_weights(rare):
+    found = saestack.fit(rare, "y", split="last", class_weight="balanced", **QUICK).evaluation_
+    X, y = rare.drop(columns="y"), rare["y"]
+    trees = HistGradientBoostingClassifier(class_weight="balanced").fit(X[:800], y[:800])
+    assert found.baseline_scores["boosted trees"] == pytest.approx(trees.score(X[800:], y[800:]))
+    assert found.baselines["logistic regression"]["rarest_recall"] > 0.6
+    assert "ROC AUC" in str(found)
+
+
+@pytest.mark.parametrize(("marker", "middle"), [(-200, 50), (9999, 50), (-1, 35)])
+def test_a_marker_in_the_target_is_named(marker, middle, rng):
+    y = rng.normal(middle, 10, 200).clip(0)
+    y[::25] = marker
+    with pytest.warns(TargetWarning, match=f"is {marker} in 8 rows"):
+        saestack.fit(noise(rng, 200, 2), labels=y, holdout=0, fine_tune=False, **QUICK)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_target_that_is_often_zero_holds_no_marker(rng):
+    table = noise(rng, 200, 2)
+    saestack.fit(table, labels=table.sum(axis=1).clip(0), holdout=0, fine_tune=False, **QUICK)

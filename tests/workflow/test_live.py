@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import saestack
+from saestack.cli import main
+from saestack.errors import ShortPastWarning
+
+
+@pytest.fixture(scope="module")
+def log():
+    """The target is the reading of two minutes before. The logger stops once, at row 200."""
+    x = np.random.default_rng(0).normal(size=400)
+    minutes = np.arange(400) + 90 * (np.arange(400) >= 200)
+    time = pd.Timestamp("2024-03-01 22:00") + pd.to_timedelta(minutes, "min")
+    return pd.DataFrame({"time": time.strftime("%Y-%m-%d %H:%M"), "x": x, "y": np.roll(x, 2)})
+
+
+@pytest.fixture(scope="module")
+def model(log):
+    return saestack.fit(log, "y", window=3, layers=16, max_iter=10, holdout=0)
+
+
+def test_no_window_crosses_a_gap_in_time(model, log):
+    predicted = saestack.Live(model).predict(log)["prediction"]
+    assert np.flatnonzero(predicted.isna()).tolist() == [0, 1, 200, 201]
+    assert model.n_samples_seen_ == saestack.evaluate(model, log)["n_rows"] == 396
+    assert (predicted - log["y"]).abs().median() < 0.1
+
+
+def test_weekends_are_no_gaps(log):
+    days = log.assign(time=pd.bdate_range("2024-01-01", periods=400))
+    model = saestack.fit(days, drop="y", window=5, layers=2, max_iter=1, holdout=0)
+    assert model.n_samples_seen_ == 396
+
+
+def test_the_past_is_carried_from_call_to_call(model, log):
+    live = saestack.Live(model, past=log[:196])
+    with pytest.warns(ShortPastWarning):
+        found = pd.concat(live.predict(log[row : row + 1]) for row in range(196, 205))
+    pd.testing.assert_frame_equal(found, saestack.Live(model).predict(log)[196:205], atol=1e-5)
+
+
+def test_the_newest_row_alone_is_not_scored_in_silence(model, log, tmp_path, capsys):
+    with pytest.warns(ShortPastWarning, match="Live"):
+        model.predict(log[-1:])
+    saestack.save(model, tmp_path / "m")
+    log[-1:].to_csv(tmp_path / "new.csv", index=False)
+    log[:-1].to_csv(tmp_path / "old.csv", index=False)
+    line = ["predict", str(tmp_path / "m"), str(tmp_path / "new.csv")]
+    assert main(line) == 0
+    out, err = capsys.readouterr()
+    assert out.splitlines()[1] == f"{log['time'][399]},"
+    assert "2 earlier rows that a window needs. See --past." in err
+    assert main([*line, "--past", str(tmp_path / "old.csv")]) == 0
+    predicted = float(capsys.readouterr().out.split(",")[-1])
+    assert predicted == pytest.approx(model.predict(log)[-1], abs=1e-5)
+
+
+def test_an_empty_row_gets_an_empty_result_in_its_place(log):
+    table = pd.DataFrame({"a": log["x"], "b": log["y"], "kind": (log["x"] + log["y"] > 0) + 3})
+    model = saestack.fit(table, "kind", layers=8, max_iter=5, holdout=0)
+    table.loc[1, ["a", "b"]] = np.nan
+    found = saestack.Live(model).predict(table[:3], probabilities=True)
+    assert found.isna().all(axis=1).tolist() == [False, True, False]
+    assert found["prediction"].dropna().astype(str).tolist() == [
+        str(label) for label in model.predict(table.loc[[0, 2]])
+    ]
