@@ -57,3 +57,11 @@ def test_frames_keep_names_and_index(pad, index):
 def test_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         Windows(**settings).fit_transform(np.ones((4, 2)))
+
+
+def test_no_window_crosses_a_gap_in_the_index():
+    minutes = np.r_[0:20, 50:70]
+    X = pd.DataFrame({"x": minutes}, pd.Timestamp("2024-01-01") + pd.to_timedelta(minutes, "min"))
+    windows = Windows(3, pad=False).fit_transform(X)
+    assert len(windows) == 36
+    assert (np.diff(windows) == 1).all()

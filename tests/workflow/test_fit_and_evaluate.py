@@ -50,8 +50,7 @@ def test_sorted_iris_is_held_out_at_random():
 def test_an_unrelated_walk_gets_no_credit(rng):
     walks = noise(rng, 600, 6).cumsum()
     assert saestack.fit(walks, "x5", split="random", **QUICK).evaluation_.score > 0.6
-    with pytest.warns(UserWarning, match="worse than their mean"):
-        assert saestack.fit(walks, "x5", **QUICK).evaluation_.score < 0
+    assert saestack.fit(walks, "x5", **QUICK).evaluation_.score < 0
 
 
 def test_the_rows_of_a_patient_stay_on_one_side(rng):
@@ -116,8 +115,17 @@ def test_baselines_learn_from_the_same_rows_with_the_same_weights(rare):
 def test_a_marker_in_the_target_is_named(marker, middle, rng):
     y = rng.normal(middle, 10, 200).clip(0)
     y[::25] = marker
-    with pytest.warns(TargetWarning, match=f"is {marker} in 8 rows"):
-        saestack.fit(noise(rng, 200, 2), labels=y, holdout=0, fine_tune=False, **QUICK)
+    with pytest.warns(TargetWarning, match=f"is {marker} in several rows"):
+        saestack.AutoencoderRegressor(2, max_iter=1, fine_tune=False).fit(noise(rng, 200, 2), y)
+
+
+def test_minus_one_in_most_rows_is_questioned_unless_it_is_one_of_two(rng, recwarn):
+    model = saestack.AutoencoderClassifier(2, max_iter=1, fine_tune=False)
+    X, y = noise(rng, 60, 2), np.repeat([-1, 0, 1], [40, 10, 10])
+    model.fit(X, np.where(y < 0, -1, 1))
+    assert not [each for each in recwarn if each.category is TargetWarning]
+    with pytest.warns(TargetWarning, match="unlabeled_label=-1"):
+        model.fit(X, y)
 
 
 @pytest.mark.filterwarnings("error")

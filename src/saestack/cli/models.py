@@ -40,7 +40,7 @@ def fit(data: Path, output: Path, report: Path | None = None, **given: Any) -> N
     if output.suffix.lower() in _DATA_SUFFIXES:
         raise ValueError(f"-o names the model, not a table. Use {output.stem}.safetensors.")
     with cluster.connected(request.source.scheduler):
-        training = Training(request)
+        training = Training(request, spell)
         try:
             model = training.run()
         except KeyboardInterrupt:

@@ -76,7 +76,7 @@ class WindowEncoder(ColumnEncoder):
     ) -> NDArray[np.floating[Any]]:
         """Return the window that ends at each row of a table, or only at the positions ``rows``."""
         self._refuse_newest_first(frame)
-        members = window_rows(len(frame), self.window, self._runs(frame))
+        members = window_rows(self._runs(frame), self.window)
         members = members if rows is None else members[rows]
         return super().encode(frame, fill=fill)[members].reshape(len(members), -1)
 

@@ -14,12 +14,15 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from saestack.data import cells
+
 
 class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Cut a signal, one row for each moment, into sliding windows.
 
     A window holds a row and the ``length - 1`` rows before it, oldest first, and never a later
     one. By default there is one window for each row, so ``y`` still lines up in a Pipeline.
+    If a DataFrame is indexed by time, no window crosses a gap in it.
 
     Parameters
     ----------
@@ -36,6 +39,8 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
+    longest_step_ : float
+        The seconds beyond which a step of the index is a gap; 0 without times.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
 
@@ -63,7 +68,9 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name, value in [("length", self.length), ("step", self.step)]:
             if not isinstance(value, Integral) or value < 1:
                 raise ValueError(f"{name} must be a whole number of rows from 1 up, got {value!r}.")
-        self._split(X, None, reset=True)
+        self.longest_step_ = longest_step(
+            _seconds(X), self._split(X, None, reset=True)[1], self.length
+        )
         return self
 
     def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> NDArray[Any]:
@@ -72,8 +79,8 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ``groups``, one label for each row, does the work of ``group_column``.
         """
         check_is_fitted(self)
-        signal, groups = self._split(X, groups, reset=False)
-        rows = self._window_rows(len(signal), groups)
+        signal, codes = self._split(X, groups, reset=False)
+        rows = self._window_rows(X, codes)
         windows = signal[rows].reshape(len(rows), -1)
         if len(rows) != len(signal) and isinstance(X, pd.DataFrame):
             # Given an array, set_output would put the whole input's index on fewer rows.
@@ -91,8 +98,7 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def end_rows(self, X: ArrayLike, groups: ArrayLike | None = None) -> NDArray[np.intp]:
         """Return the position in ``X`` of each window's last row: ``y[end_rows]`` lines up."""
         check_is_fitted(self)
-        signal, groups = self._split(X, groups, reset=False)
-        return self._window_rows(len(signal), groups)[:, -1]
+        return self._window_rows(X, self._split(X, groups, reset=False)[1])[:, -1]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """Return names such as ``flow[t-2]``, ``flow[t-1]`` and ``flow[t]``."""
@@ -117,20 +123,31 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _split(
         self, X: ArrayLike, groups: ArrayLike | None, *, reset: bool
-    ) -> tuple[NDArray[Any], ArrayLike | None]:
-        """Return the channels as floats, and each row's group."""
+    ) -> tuple[NDArray[Any], NDArray[np.intp]]:
+        """Return the channels as floats, and a number for each row's group."""
         checks = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
         if self.group_column is None:
-            return validate_data(self, X, reset=reset, **checks), groups
-        if groups is not None:
+            signal = validate_data(self, X, reset=reset, **checks)
+        elif groups is not None:
             raise ValueError("Give groups or group_column, not both.")
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        frame, position = pd.DataFrame(X), self._group_position()
-        channels = frame.iloc[:, np.arange(frame.shape[1]) != position]
-        return check_array(channels, **checks), frame.iloc[:, position]
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame, position = pd.DataFrame(X), self._group_position()
+            signal = check_array(frame.iloc[:, np.arange(frame.shape[1]) != position], **checks)
+            groups = frame.iloc[:, position]
+        labels = np.zeros(len(signal)) if groups is None else np.asarray(groups)
+        if labels.shape != (len(signal),):
+            raise ValueError(f"groups has shape {labels.shape}, but X has {len(signal)} rows.")
+        return signal, pd.factorize(labels, use_na_sentinel=False)[0]
 
-    def _window_rows(self, n_rows: int, groups: ArrayLike | None) -> NDArray[np.intp]:
-        return window_rows(n_rows, self.length, groups, step=self.step, pad=self.pad)
+    def _window_rows(self, X: ArrayLike, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+        runs = unbroken_runs(_seconds(X), groups, self.longest_step_)
+        return window_rows(runs, self.length, step=self.step, pad=self.pad)
+
+
+def _seconds(X: ArrayLike) -> NDArray[np.float64] | None:
+    index = getattr(X, "index", None)
+    return cells.to_seconds(pd.Series(index)) if isinstance(index, pd.DatetimeIndex) else None
 
 
 def window_names(channels: Iterable[str], length: int) -> list[str]:
@@ -140,16 +157,15 @@ def window_names(channels: Iterable[str], length: int) -> list[str]:
 
 
 def window_rows(
-    n_rows: int, length: int, groups: ArrayLike | None, *, step: int = 1, pad: bool = True
+    codes: NDArray[np.intp], length: int, *, step: int = 1, pad: bool = True
 ) -> NDArray[np.intp]:
-    """Return each window's rows, of shape (n_windows, length), ordered by their last."""
-    labels = np.zeros(n_rows) if groups is None else np.asarray(groups)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows.")
-    codes = pd.factorize(labels, use_na_sentinel=False)[0]
+    """Return each window's rows, of shape (n_windows, length), ordered by their last.
+
+    `codes` number each row's signal.
+    """
     order = np.argsort(codes, kind="stable")  # a log may interleave its machines
     group_start = np.searchsorted(codes[order], codes[order])
-    since_first = np.arange(n_rows) - group_start - (0 if pad else length - 1)
+    since_first = np.arange(len(codes)) - group_start - (0 if pad else length - 1)
     ends = np.flatnonzero((since_first >= 0) & (since_first % step == 0))
     if not len(ends):
         raise ValueError(
@@ -160,21 +176,21 @@ def window_rows(
     return np.asarray(order[places])
 
 
-def longest_step(times: NDArray[np.float64], groups: NDArray[np.intp], length: int) -> float:
+def longest_step(times: NDArray[np.float64] | None, groups: NDArray[np.intp], length: int) -> float:
     """The longest step of a clock that is no gap; or 0 if the clock shows none.
 
     A step that many windows of this `length` would hold, such as a weekend, is no gap.
     """
-    steps = _steps(times, groups)
+    steps = np.zeros(0) if times is None else _steps(times, groups)
     steps = steps[steps > 0]
     return 1.5 * float(np.quantile(steps, 1 - 0.5 / length, method="lower")) if len(steps) else 0.0
 
 
 def unbroken_runs(
-    times: NDArray[np.float64], groups: NDArray[np.intp], longest: float
+    times: NDArray[np.float64] | None, groups: NDArray[np.intp], longest: float
 ) -> NDArray[np.intp]:
     """Return a number for each row, which changes with its group and at each gap in time."""
-    if not longest:
+    if times is None or not longest:
         return groups
     n_gaps = pd.Series(_steps(times, groups) > longest).groupby(groups).cumsum()
     return np.asarray(groups * len(groups) + n_gaps, np.intp)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from saestack.data.scaling import Floats
+from saestack.errors import TargetWarning
 
 
 def read(y: Any, mark: Any) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.bool_]]:
@@ -17,15 +18,15 @@ def read(y: Any, mark: Any) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.
     """
     import pandas as pd
 
+    from saestack.data.targets import has_target
+
     y = column_or_1d(y.to_numpy() if hasattr(y, "to_numpy") else y, warn=True)
-    is_labelled = ~pd.isna(y)
+    is_labelled = ~pd.isna(y) if mark is None else has_target(pd.DataFrame(y), mark)
     if mark is None and not is_labelled.all():
         raise ValueError(
             f"y contains NaN or None, first in row {is_labelled.argmin()}. To use such rows as "
             "unlabelled ones, set unlabeled_label=float('nan')."
         )
-    if not pd.isna(mark):
-        is_labelled[is_labelled] = (y[is_labelled] != mark) & (y[is_labelled] != str(mark))
     labels = y[is_labelled]
     if labels.dtype == object:
         labels = pd.Series(labels, dtype=object).infer_objects().to_numpy()
@@ -37,6 +38,9 @@ def read(y: Any, mark: Any) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.
             "predict a quantity, use AutoencoderRegressor."
         )
     codes, present = pd.factorize(labels, sort=True)
+    if len(present) > 2 and present[0] == -1 and 2 * np.count_nonzero(codes == 0) > len(codes):
+        message = "Most of y is -1, which is taken for a class. If it marks the unlabelled rows, "
+        TargetWarning(f"{message}set unlabeled_label=-1.", "unlabeled_label").give()
     return present.astype(labels.dtype), codes, is_labelled
 
 

@@ -13,6 +13,7 @@ from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.data.scaling import Floats
 from saestack.data.scaling_rules import Bounds, learn_scaling
+from saestack.data.targets import warn_of_markers
 from saestack.estimators.base import Estimator
 from saestack.estimators.inference import unscale
 from saestack.estimators.supervised import SupervisedMixin
@@ -87,6 +88,7 @@ class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type:
             )
         counted = np.ones(len(table), bool) if weight is None else weight > 0
         if not self.__sklearn_is_fitted__():
+            warn_of_markers(table[counted])
             rows = Rows(
                 Runner(), table[counted], weight=None if weight is None else weight[counted]
             )

@@ -172,5 +172,6 @@ def _about_classes(outcome: Outcome, spell: Spell) -> Iterator[Advice]:
             f"In {count(len(missed), 'class', 'classes')}, fewer than a quarter of the rows here "
             f"are recognised: {list_names([names[place] for place in missed])}.",
             "Label more rows of these. If they are rare but matter, try "
-            f"{spell('class_weight', 'balanced')}.",
+            f"{spell('class_weight', 'balanced')}"
+            + (f", or predict with a lower {spell('threshold')}." if n_known == 2 else "."),
         )

@@ -12,6 +12,7 @@ from saestack.compute.rows import Positions
 from saestack.data.clocks import is_elapsed_time
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.table import ID_COLUMN, Table
+from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import DataWarning, ParameterError, TargetWarning
 from saestack.workflow import suspicions, tasks
@@ -138,7 +139,7 @@ def _set_task(
         data.task = task or "features"
         say("Task", _WITHOUT_TARGETS[task])
         return
-    data.is_labelled = tasks.has_target(targets, source.unlabeled_label)
+    data.is_labelled = has_target(targets, source.unlabeled_label)
     known, names, why = targets[data.is_labelled], list_names(targets.columns.tolist()), ""
     if not len(known):
         raise ValueError(f"No row has a value for the target {names}.")
@@ -167,7 +168,7 @@ def _set_task(
         suspicions.warn_of_odd_classes(y)
     else:
         doing = f"regress {names}"
-        suspicions.warn_of_odd_values(y, np.flatnonzero(data.is_labelled))
+        suspicions.warn_of_slips(y, np.flatnonzero(data.is_labelled))
     say("Task", f"{doing}, since {why}" if why else doing)
     if n_unlabelled := len(targets) - len(known):
         say("Labels", f"{len(known):,} rows have a target; {n_unlabelled:,} unlabelled")

@@ -12,6 +12,7 @@ from saestack.data import cells
 from saestack.data.columns import list_names
 from saestack.data.files.table import Table
 from saestack.data.inputs import Encoded
+from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError, TargetWarning, UnseenLabelWarning
 from saestack.estimators.base import Estimator
@@ -99,7 +100,7 @@ def read_known(model: Estimator, source: Source) -> Known:
         record.read_with(name) if getattr(source, name) is None else getattr(source, name)
         for name in ("unlabeled_label", "normal_label")
     )
-    labelled = np.flatnonzero(is_whole & tasks.has_target(targets, unlabelled))
+    labelled = np.flatnonzero(is_whole & has_target(targets, unlabelled))
     if not len(labelled):
         return Known(table, rows, None)
     if len(labelled) < len(rows):

@@ -10,11 +10,11 @@ from sklearn.base import clone
 from saestack.compute.arrays import Mask
 from saestack.data.inputs import Encoded
 from saestack.data.sources import Matrix, concatenate
-from saestack.errors import DataWarning
 from saestack.estimators.base import Estimator
 from saestack.training import defaults
 from saestack.training.settings import as_list, chosen
 from saestack.workflow import baselines, cluster, memory
+from saestack.workflow.advice import Spell, advise, in_python
 from saestack.workflow.dataset import load_dataset
 from saestack.workflow.loading import Data, Names, features_of
 from saestack.workflow.messages import note, say, say_model
@@ -84,8 +84,8 @@ def fit(data: Data, target: Names = (), **options: Any) -> Any:
 class Training:
     """A request's data and its two models: `scored` learns from part of the rows, `final` all."""
 
-    def __init__(self, request: Request) -> None:
-        self.request, self.data = request, load_dataset(request)
+    def __init__(self, request: Request, spell: Spell = in_python) -> None:
+        self.request, self.data, self._spell = request, load_dataset(request), spell
         self.final = request.estimator(self.data.task)
         self._require_memory()
         self.split, self.scored = choose_split(self.data, request), clone(self.final)
@@ -119,9 +119,8 @@ class Training:
         data.record = data.record._replace(evaluation_=found)
         data.record.keep_in(model)
         say("Score", str(found))
-        if found.metric == "r2" and found.score < 0:
-            message = "On the held-out rows, the model does worse than their mean would."
-            DataWarning(message).give()
+        for finding, remedy in advise(outcome, found, found, self._spell):
+            say("Check", f"{finding} {remedy}")
 
     def _train(self, model: Estimator, usable: Mask) -> tuple[Matrix, Any]:
         """Fit to the usable rows, and return the features and targets that it learnt from."""

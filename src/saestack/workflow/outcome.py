@@ -13,6 +13,7 @@ from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Positions
 from saestack.data import cells
 from saestack.data.columns import list_names
+from saestack.data.targets import has_target
 from saestack.errors import ParameterError
 from saestack.estimators.evaluation import Evaluation, Scores
 from saestack.workflow import tasks
@@ -59,7 +60,7 @@ class Outcome:
     def is_labelled(self) -> Mask:
         if self.y is None:
             return np.zeros(0, bool)
-        return tasks.has_target(pd.DataFrame(self.y), getattr(self.model, "unlabeled_label", None))
+        return has_target(pd.DataFrame(self.y), getattr(self.model, "unlabeled_label", None))
 
     @cached_property
     def labels(self) -> NDArray[Any]:

@@ -22,24 +22,13 @@ def warn_of_odd_classes(y: NDArray[Any]) -> None:
         TargetWarning(message, "unlabeled_label").give()
 
 
-def warn_of_odd_values(y: NDArray[np.float64], rows: NDArray[np.intp]) -> None:
-    """Warn of a target's mark for "no reading", or its slip. `rows` are the positions of `y`'s."""
-    for values in y.reshape(len(y), -1).T if len(y) >= 50 else ():
-        levels, counts = np.unique(values / (abs(values).max() or 1), return_counts=True)
-        squares = counts * np.square(levels - np.median(levels))
-        for end, rest in [(0, levels[1:]), (-1, levels[:-1])] if len(levels) > 10 else ():
-            row = values.argmax() if end else values.argmin()
-            is_apart = abs(rest - levels[end]).min() > np.ptp(rest) or levels[end] < 0 <= rest[0]
-            if counts[end] > 1 and is_apart:
-                message = (
-                    f"The target is {values[row]:g} in {counts[end]:,} rows, apart from all its "
-                    "other values. If that marks a missing reading, the model and its score are "
-                    "wrong until it is named as missing."
-                )
-                TargetWarning(message, "missing").give()
-            elif counts[end] == 1 and squares[end] > 0.8 * squares.sum():
-                message = f"The target of data row {rows[row] + 1:,} is so far from the others"
-                TargetWarning(f"{message} that it may be a slip.").give()
+def warn_of_slips(y: NDArray[np.float64], rows: NDArray[np.intp]) -> None:
+    """Warn of a target that holds most of the variance. `rows` are the positions of `y`'s."""
+    table = y.reshape(len(y), -1) / (abs(y).max(axis=0) + 1e-300)
+    squares = np.square(table - np.median(table, axis=0))
+    if len(y) >= 50 and (is_wild := (squares > 0.8 * squares.sum(axis=0)).any(axis=1)).any():
+        message = f"The target of data row {rows[is_wild.argmax()] + 1:,} is so far from the others"
+        TargetWarning(f"{message} that it may be a slip.").give()
 
 
 def looks_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from saestack.data import cells, units
+from saestack.data.targets import is_label
 from saestack.errors import ParameterError
 
 Task = Literal["features", "classify", "regress", "outliers"]
@@ -20,23 +21,6 @@ def task_of(model: object) -> Task:
     if is_outlier_detector(model):
         return "outliers"
     return "classify" if is_classifier(model) else "regress" if is_regressor(model) else "features"
-
-
-def has_target(targets: pd.DataFrame, unlabeled_label: object) -> NDArray[np.bool_]:
-    """Mark the rows in which no target is empty or `unlabeled_label`."""
-    known = np.array(targets.notna().all(axis=1))
-    for _, column in targets.items() if unlabeled_label is not None else ():
-        known &= ~is_label(column, unlabeled_label)
-    return known
-
-
-def is_label(column: pd.Series, label: object) -> NDArray[np.bool_]:
-    """Mark the cells that hold a label, however either is typed: 1 is 1.0, and OK is ok."""
-    codes, texts = cells.distinct_texts(column)
-    label = cells.clean_text(str(label))
-    number = cells.parse_numbers(pd.Series([label]))[0]
-    same = (texts.str.casefold() == label.casefold()) | (cells.parse_numbers(texts) == number)
-    return np.asarray(same)[codes]
 
 
 def choose_task(targets: pd.DataFrame) -> tuple[Task, str]:

@@ -1,0 +1,41 @@
+"""Which rows have a target, and signs that some only seem to."""
+
+import numpy as np
+import pandas as pd
+
+from saestack.compute.arrays import Floats, Mask
+from saestack.data import cells
+from saestack.errors import TargetWarning
+
+_FEW_LEVELS = 10  # among so few values, any may stand apart
+
+
+def has_target(targets: pd.DataFrame, unlabeled_label: object) -> Mask:
+    """Mark the rows in which no target is empty or `unlabeled_label`."""
+    known = np.array(targets.notna().all(axis=1))
+    for _, column in () if pd.isna(unlabeled_label) else targets.items():
+        known &= ~is_label(column, unlabeled_label)
+    return known
+
+
+def is_label(column: pd.Series, label: object) -> Mask:
+    """Mark the cells that hold a label, however either is typed: 1 is 1.0, and OK is ok."""
+    codes, texts = cells.distinct_texts(column)
+    text = cells.clean_text(str(label))
+    number = cells.parse_numbers(pd.Series([text]))[0]
+    same = (texts.str.casefold() == text.casefold()) | (cells.parse_numbers(texts) == number)
+    return np.asarray(same)[codes]
+
+
+def warn_of_markers(y: Floats) -> None:
+    """Warn of a value that repeats far from all the others, or alone below zero, in any column."""
+    for values in y.T:
+        levels, counts = np.unique(values / 2, return_counts=True)  # halves can't overflow
+        for end, rest in [(0, levels[1:]), (-1, levels[:-1])] if len(levels) > _FEW_LEVELS else ():
+            is_apart = abs(rest - levels[end]).min() > np.ptp(rest) or levels[end] < 0 <= rest[0]
+            if counts[end] > 1 and is_apart:
+                TargetWarning(
+                    f"The target is {2 * levels[end]:g} in several rows, apart from all its other "
+                    "values. If that marks a missing reading, the model and its score are wrong.",
+                    "missing",
+                ).give()
