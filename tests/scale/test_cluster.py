@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,9 @@ from saestack import (
     TopKAutoencoder,
 )
 from saestack.cli import main
-from saestack.compute.cluster import DaskMatrix
+from saestack.compute.cluster import DaskMatrix, n_threads
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -58,7 +61,7 @@ def test_only_evenly_spread_shards_are_kept_in_place(client, places, are_kept):
     workers = [sorted(client.nthreads())[place] for place in places]
     sent = [client.scatter(np.ones((9, 2)), workers=worker, hash=False) for worker in workers]
     matrix = DaskMatrix(da.concatenate([da.from_delayed(s, (9, 2), float) for s in sent]))
-    distributed.wait(matrix._shards)
+    distributed.wait(matrix.futures)
 
     def restriction(shard, number):
         worker = distributed.get_worker()
@@ -116,8 +119,9 @@ def test_top_k(data):
     assert model.transform(shards).shape == (len(X), 24)
 
 
-def test_only_a_bounded_sample_comes_back(client, monkeypatch):
-    shards = da.random.default_rng(0).random((200_000, 64), "float32", chunks=(50_000, 64))
+@pytest.fixture
+def fetched(monkeypatch):
+    """The bytes of each piece of a shard that comes to the caller."""
     gather, sizes = DaskMatrix._gather, []
 
     def counted(*arguments):
@@ -126,8 +130,46 @@ def test_only_a_bounded_sample_comes_back(client, monkeypatch):
             yield rows
 
     monkeypatch.setattr(DaskMatrix, "_gather", counted)
-    StackedAutoencoder((8, 4), decoder="linear", max_iter=5, random_state=0).fit(shards)
-    assert 0 < sum(sizes) < shards.nbytes / 3
+    return sizes
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_only_a_bounded_sample_comes_back(client, fetched, noise):
+    shards = da.random.default_rng(0).random((200_000, 64), "float32", chunks=(50_000, 64))
+    model = StackedAutoencoder((8, 4), decoder="linear", masking_noise=noise, max_iter=5)
+    model.set_params(random_state=0).fit(shards)
+    assert 0 < sum(fetched) < shards.nbytes / 3
+
+
+def test_workers_share_each_batch_and_each_sees_all_of_sorted_rows(client):
+    numbers = np.arange(3000.0)
+    matrix = DaskMatrix(da.from_array(numbers[:, None], chunks=((1000, 0, 1, 1999), 1)))
+    rows = Rows(Runner(), matrix, -numbers, numbers + 1, np.square).take(np.arange(0, 3000, 2))
+    epoch = islice(rows.batches(500, np.random.default_rng(0)), 3)
+
+    def work(batches):
+        blocks = [batch["rows"].block() for batch in batches]
+        table = np.concatenate([np.column_stack(block[:3]) for block in blocks])
+        return distributed.get_worker().address, table
+
+    workers, tables = zip(*rows.on_each_worker(work, ({"rows": b} for b in epoch)), strict=True)
+    assert set(workers) == set(client.nthreads())
+    assert [-table[:, 1].mean() for table in tables] == pytest.approx([1500, 1500], abs=5)
+    expected = np.column_stack([numbers**2, -numbers, numbers + 1])[::2]
+    np.testing.assert_array_equal(np.unique(np.concatenate(tables), axis=0), expected)
+
+
+def test_dropout_on_workers_is_as_accurate(data):
+    shards, X, y, X_test, y_test = data
+    model = AutoencoderClassifier((24,), max_iter=5, fine_tune_dropout=0.05, random_state=0)
+    remote, local = (model.fit(rows, y).score(X_test, y_test) for rows in (shards, X))
+    assert remote > local - 0.02
+
+
+def test_a_cluster_without_workers_is_taken_to_have_many(client, monkeypatch):
+    assert n_threads() == 2
+    monkeypatch.setattr(client, "nthreads", dict)
+    assert n_threads() >= 16
 
 
 def test_the_command_line_hands_the_files_to_the_workers(

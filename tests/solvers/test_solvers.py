@@ -6,6 +6,8 @@ import pytest
 from scipy.optimize import LbfgsInvHessProduct, minimize, rosen, rosen_der
 
 from saestack import check_gradient
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
 from saestack.solvers.direction import CurvatureMemory
 from saestack.solvers.lbfgs import lbfgs
 from saestack.solvers.loop import run
@@ -16,14 +18,17 @@ from saestack.solvers.problem import State
 class Function:
     """A `Problem` that is its own sample, batch and preconditioner's source."""
 
-    is_noisy, n_rows = False, 1
+    is_noisy, n_rows, rows = False, 1, Rows(Runner(), np.ones((1, 1)))
 
     def __init__(self, value, gradient):
-        self.value, self.gradient, self.n_calls = value, gradient, 0
+        self.value, self.slope, self.n_calls = value, gradient, 0
 
     def __call__(self, theta):
+        return self.terms(theta), self.gradient(theta)
+
+    def gradient(self, theta):
         self.n_calls += 1
-        return self.terms(theta), self.gradient(theta).astype(theta.dtype)
+        return self.slope(theta).astype(theta.dtype)
 
     def terms(self, theta):
         return {"loss": self.value(theta)}
@@ -142,7 +147,7 @@ def test_a_step_that_diverges_is_undone_and_shortened():
 )
 def test_a_batch_that_gives_nan_never_reaches_the_weights(bad_calls, reason):
     problem, state = bowl(1.0), State(np.ones(3))
-    problem.gradient = lambda x: x * (np.nan if problem.n_calls in bad_calls else 1)
+    problem.slope = lambda x: x * (np.nan if problem.n_calls in bad_calls else 1)
     assert run_momentum(problem, state) == reason
     assert np.isfinite(state.theta).all()
     assert state.value <= (1.001 if reason == "converged" else 2.5)

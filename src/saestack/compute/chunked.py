@@ -15,15 +15,15 @@ from saestack.compute.rows import Rows
 
 Where = slice | Positions
 
-_MOST_REUSES = 4  # epochs over one pool of rows, before another is read
+MOST_REUSES = 4
+"""The epochs over one pool of rows, before another is read."""
 _FEWEST_CHUNKS = 64
 _CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 
 
 def streaming_room(matrix: Any) -> int:
     """The bytes that one array may take, in a job on a matrix that is not in memory."""
-    most = getattr(matrix, "most_room", 2**25)
-    return int(np.clip(matrix.shape[0] * matrix.shape[1], 2**24, most))  # a quarter, in float32
+    return int(np.clip(matrix.shape[0] * matrix.shape[1], 2**24, 2**25))  # a quarter, in float32
 
 
 def chunk_spans(n_rows: int, width: int, unit: int) -> list[slice]:
@@ -165,7 +165,7 @@ class StreamedRows(Rows):
             pool = self.take(positions).held()
             if pool.n_rows == self.n_rows:  # it holds them all, and serves for ever
                 yield from pool.batches(size, rng)
-            for _ in range(min(round(cost), _MOST_REUSES)):
+            for _ in range(min(round(cost), MOST_REUSES)):
                 # Copies, so that the last batch doesn't keep its pool beside the next.
                 yield from (batch.held() for batch in pool._epoch(size, rng))
             del pool

@@ -1,26 +1,30 @@
 """A Dask array as a source of rows. Dask does all the scheduling, and all the retries."""
 
 import ctypes
+import io
 import os
+import pickle
 import platform
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import pairwise
-from typing import Any
+from itertools import count, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from saestack.compute.arrays import Array
-from saestack.compute.chunked import Chunked, SparseMatrix, StreamedRows, Where
-from saestack.compute.rows import FEW_ROWS, Block, Rows, Step
-from saestack.compute.runner import Sums, running
+from saestack.compute.chunked import MOST_REUSES, Chunked, SparseMatrix, StreamedRows, Where
+from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows, Step
+from saestack.compute.runner import Runner, Sums, running
 
 _FAN_IN = 8
-_FETCHED_ROWS = 2**17  # to get near a minimum without round trips
+_LEAST_SHARE = 128  # rows of a batch: a worker with fewer steps no sooner, and more noisily
+_POOL_CELLS, _POOL_ROWS = 2**26, 2**20  # the most that is dealt to one thread of a worker
+_THREADS_TO_COME = 32  # assumed of a cluster that has no workers yet
 _MOST_LOAD = 1.25  # times a worker's fair share of the rows
 _SHARD_CELLS = 2**25
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -28,6 +32,15 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def _dask() -> Any:
     return sys.modules["dask"]  # loaded by whoever made the array
+
+
+def _client() -> Any:
+    return sys.modules["distributed"].get_client()
+
+
+def n_threads() -> int:
+    """The tasks that the active cluster runs at once, or may once it has workers."""
+    return sum(_client().nthreads().values()) or _THREADS_TO_COME
 
 
 @cache
@@ -60,6 +73,10 @@ def _join(chunks: Sequence[Callable[[], Any]]) -> NDArray[Any]:
     return np.concatenate([chunk() for chunk in chunks])
 
 
+def _joined(encode: Step, picks: Sequence[NDArray[Any]]) -> Array:
+    return encode(np.concatenate(picks))
+
+
 def as_dask_array(matrix: Any, fewest_shards: int = 1) -> Any:
     """A Dask array of a NumPy array or a `Chunked`, whose chunks the workers read themselves."""
     import dask.array
@@ -79,6 +96,12 @@ def as_dask_array(matrix: Any, fewest_shards: int = 1) -> Any:
     return dask.array.concatenate(shards)
 
 
+def _computed(tasks: Sequence[Any]) -> list[Any]:
+    # The weights are new in each round, so Dask's advice to send large values once doesn't apply.
+    with _dask().config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        return list(_dask().compute(*tasks, optimize_graph=False))
+
+
 def _total(*parts: Sums) -> Sums:
     # Never in place: a retry may be given the same parts again.
     return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
@@ -86,8 +109,6 @@ def _total(*parts: Sums) -> Sums:
 
 class DaskMatrix(Chunked):
     """With an active client the shards stay on its workers; without, they are streamed."""
-
-    most_room = 2**26  # its rows come slowly, so more are kept
 
     def __init__(self, array: Any) -> None:
         if np.isnan(array.shape).any():
@@ -102,7 +123,7 @@ class DaskMatrix(Chunked):
     @cached_property
     def is_remote(self) -> bool:
         try:
-            sys.modules["distributed"].get_client()
+            _client()
         except (KeyError, ValueError):
             return False
         return True
@@ -113,17 +134,20 @@ class DaskMatrix(Chunked):
 
     @cached_property
     def _shards(self) -> list[Any]:
-        if self.is_remote:
-            self.array = self.array.persist()
-        return list(self.array.to_delayed(optimize_graph=not self.is_remote).ravel())
+        return list(self.array.to_delayed().ravel())
+
+    @cached_property
+    def futures(self) -> list[Any]:
+        """The shards on the workers. A delayed shard would bring the graph of all the others."""
+        self.array = self.array.persist()
+        by_key = {each.key: each for each in sys.modules["distributed"].futures_of(self.array)}
+        return [by_key[key] for (key,) in self.array.__dask_keys__()]
 
     def _homes(self) -> dict[Any, list[str]]:
         """The workers that hold each shard, by its key; none while Dask should spread them out."""
-        distributed = sys.modules["distributed"]
-        client = distributed.get_client()
-        homes, threads = client.who_has(distributed.futures_of(self._shards)), client.nthreads()
+        homes, threads = _client().who_has(self.futures), _client().nthreads()
         held = Counter[str]()
-        for shard, n_rows in zip(self._shards, self.sizes, strict=True):
+        for shard, n_rows in zip(self.futures, self.sizes, strict=True):
             held.update(dict.fromkeys(homes.get(shard.key, ()), n_rows))
         most = _MOST_LOAD * self.shape[0] / max(1, sum(threads.values()))
         return homes if all(held[worker] <= most * n for worker, n in threads.items()) else {}
@@ -131,27 +155,50 @@ class DaskMatrix(Chunked):
     def _gather(self, wanted: Mapping[int, Where]) -> Iterator[NDArray[Any]]:
         if not self.is_remote:
             return super()._gather(wanted)
-        picks = [_dask().delayed(_pick)(self._shards[i], places) for i, places in wanted.items()]
+        picks = [_dask().delayed(_pick)(self.futures[i], places) for i, places in wanted.items()]
         return iter(list(_dask().compute(*picks)))
 
     def send(self, values: Sequence[Any]) -> list[Any]:
         """Put values on the cluster once. Unlike scattered ones, they outlive a lost worker."""
-        return list(_dask().persist(*(_dask().delayed(value, traverse=False) for value in values)))
+        return list(_client().compute([_dask().delayed(each, traverse=False) for each in values]))
 
-    def sum(self, function: Callable[[Any, Any], Sums], extras: dict[int, Any]) -> Sums:
-        """One round: add up `function(shard, extra)` over the shards that `extras` names."""
+    def tasks(self, function: Callable[[Any, Any], Any], extras: dict[int, Any]) -> list[Any]:
+        """The delayed `function(shard, extra)` of each shard that `extras` names, where it lies."""
         shared = _dask().delayed(function, traverse=False)  # sent once, not with each task
-        parts, homes = [], self._homes()
+        tasks, homes = [], self._homes()
         for number, extra in extras.items():
-            shard = self._shards[number]
+            shard = self.futures[number]
             # Or Dask would often move a shard to the worker that has `shared`.
             with _dask().annotate(workers=homes.get(shard.key, []), allow_other_workers=True):
-                parts.append(_dask().delayed(_run)(shared, shard, extra))
+                tasks.append(_dask().delayed(_run)(shared, shard, extra))
+        return tasks
+
+    def sum(self, function: Callable[[Any, Any], Sums], extras: dict[int, Any]) -> Sums:
+        """One round: add up the `tasks`."""
+        parts = self.tasks(function, extras)
         while len(parts) > 1:
             groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
             parts = [_dask().delayed(_total)(*group) for group in groups]
-        sums: Sums = parts[0].compute(optimize_graph=False)
+        sums: Sums = _computed(parts)[0]
         return {name: v.copy() if isinstance(v, np.ndarray) else v for name, v in sums.items()}
+
+    def dealt(self, hands: Sequence[Positions], encode: Step, model: Array) -> "DaskMatrix":
+        """One shard of rows like `model` for each hand of rising positions, on threads in turn."""
+        import dask.array
+
+        client, shards = _client(), []
+        threads = sorted((i, worker) for worker, n in client.nthreads().items() for i in range(n))
+        for number, hand in enumerate(hands):
+            wanted = self.by_chunk(hand)
+            picks = client.map(
+                _pick, [self.futures[i] for i in wanted], wanted.values(), pure=False
+            )
+            home = [threads[number % len(threads)][1]] if threads else []
+            joined = client.submit(
+                partial(_joined, encode), picks, workers=home, allow_other_workers=True, pure=False
+            )
+            shards.append(dask.array.from_delayed(joined, (len(hand), model.shape[1]), model.dtype))
+        return DaskMatrix(dask.array.concatenate(shards))
 
     def map(self, function: Callable[[Any], Any], shape: Sequence[int], dtype: DTypeLike) -> Any:
         """The lazy array of `function` of each shard. `shape` is that of one row's result."""
@@ -203,11 +250,57 @@ class ClusterRows(StreamedRows):
         # In one round trip, not one for each block.
         return replace(self, x=self.x[where], y=y, weight=weight, index=None).held()
 
-    def nearby(self, rng: np.random.Generator) -> Rows:
-        return self.sample(_FETCHED_ROWS, rng)
-
     def sample(self, size: int, rng: np.random.Generator) -> Rows:
         return super().sample(size, rng).held()
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
+        """Each worker gets a pool from all over the shards, since a shard may hold one class."""
+        n_pools = max(1, min(n_threads(), min(size, self.n_rows) // _LEAST_SHARE))
+        width = max(self.x.shape[1], self.n_columns)
+        pool_size = int(np.clip(_POOL_CELLS // width, FEW_ROWS, _POOL_ROWS))
+        encode = partial(_encode_shard, self.prepare, self.frozen)
+        while True:
+            places, cost = self.x.draw(self.index, n_pools * pool_size, rng)
+            positions = places if self.index is None else self.index[places]
+            hands = [positions[number::n_pools] for number in range(n_pools)]
+            y, weight = (
+                v if v is None else v[np.concatenate(hands)] for v in (self.y, self.weight)
+            )
+            pools = Rows(self.runner, self.x.dealt(hands, encode, self.first), y, weight)
+            has_all = pools.n_rows == self.n_rows
+            for _ in count() if has_all else range(min(round(cost), MOST_REUSES)):
+                order = rng.permutation(pools.n_rows)
+                parts = np.array_split(order, max(1, round(len(order) / size)))
+                yield from (pools.take(np.sort(part)) for part in parts)
+
+    def on_each_worker(
+        self, work: Callable[[Iterable[Batch]], Result], batches: Iterable[Batch]
+    ) -> list[Result]:
+        import cloudpickle  # type: ignore[import-untyped]
+
+        whole = self
+        matrices: dict[DaskMatrix, int] = {}  # several, if the batches come from several deals
+
+        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+            """Wherever a batch holds rows of the pools, notes which they are."""
+
+            def persistent_id(self, rows: object) -> _Picked | Rows | None:
+                if not isinstance(rows, ClusterRows):
+                    return None
+                if rows is whole or rows.index is None:  # `work` may ask only for their shape
+                    return Rows(Runner(), rows.first)
+                y, weight = (v if v is None else v[rows.index] for v in (rows.y, rows.weight))
+                matrix = matrices.setdefault(rows.x, len(matrices))
+                return _Picked(matrix, rows.x.starts, rows.index, y, weight)
+
+        Pickler(job := io.BytesIO()).dump((work, list(batches)))
+        first, *others = matrices
+        extras = {
+            number: [number, *(each.futures[number % len(each.sizes)] for each in others)]
+            for number in range(len(first.sizes))
+        }
+        tasks = first.tasks(partial(_work_on_part, job.getvalue()), extras)
+        return _computed(tasks)
 
     @cached_property
     def _shard_fields(self) -> dict[int, Any]:
@@ -222,6 +315,37 @@ class ClusterRows(StreamedRows):
             fields[number] = {"y": y, "weight": weight, "index": index, "start": start}
             start += n_rows
         return dict(zip(fields, self.x.send(list(fields.values())), strict=True))
+
+
+class _Picked(NamedTuple):
+    """Rows at rising `positions` in the numbered matrix, whose shards begin at `starts`."""
+
+    matrix: int
+    starts: Positions
+    positions: Positions
+    y: Array | None
+    weight: Array | None
+
+    def part(self, number: int, shards: Sequence[Array]) -> Rows:
+        """Those that lie in the shard of this number, which `shards` has of each matrix."""
+        ends = self.starts[number % (len(self.starts) - 1) :][:2]
+        own = slice(*np.searchsorted(self.positions, ends).tolist())
+        y, weight = (v if v is None else v[own] for v in (self.y, self.weight))
+        x = shards[self.matrix][self.positions[own] - ends[0]]
+        return Rows(Runner(), x, y, weight, start=own.start)
+
+
+def _work_on_part(job: bytes, shard: Array, extra: Sequence[Any]) -> object:
+    """Run what `on_each_worker` pickled, on this worker's part of each batch."""
+    number, *others = extra
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, rows: _Picked | Rows) -> Rows:
+            return rows if isinstance(rows, Rows) else rows.part(number, [shard, *others])
+
+    work, batches = Unpickler(io.BytesIO(job)).load()
+    with running(n_jobs=1), np.errstate(all="ignore"):
+        return work(batches)
 
 
 def _sum_shard(

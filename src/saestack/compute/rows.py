@@ -1,6 +1,6 @@
 """A source of rows: it gives blocks, random samples and batches, and adds up results over them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,6 +13,7 @@ from saestack.compute.arrays import Array, empty, like, namespace, to_numpy
 from saestack.compute.device import is_tensor
 from saestack.compute.runner import Runner, Sums
 
+Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 Step = Callable[[Array], Array]
 Positions = NDArray[np.intp]
@@ -151,10 +152,6 @@ class Rows(metaclass=_ByMatrix):
             replace(self, y=None, weight=None).fill(x, lambda block: block.x, self.n_columns)
         return Rows(self.runner, x, y, weight, room=self.room)
 
-    def nearby(self, rng: np.random.Generator) -> "Rows":
-        """These rows, or a fetched sample of them if each pass is a round trip."""
-        return self
-
     def sample(self, size: int, rng: np.random.Generator) -> "Rows":
         """At most `size` different rows, chosen at random, and held in memory if there is room."""
         return self._pick(self.n_rows, size, rng).cached()
@@ -175,6 +172,15 @@ class Rows(metaclass=_ByMatrix):
         """Random batches of about `size` rows without end."""
         while True:
             yield from self._epoch(size, rng)
+
+    def on_each_worker(
+        self, work: Callable[[Iterable[Batch]], Result], batches: Iterable[Batch]
+    ) -> list[Result]:
+        """Each worker's result of `work` on its own part of every batch. Here there is one.
+
+        A batch is anything that holds rows from `batches`. On a cluster `work` is pickled.
+        """
+        return [work(batches)]
 
     def _prepared(self, raw: Array) -> Array:
         if self.prepare is None:

@@ -103,6 +103,9 @@ class Runner:
         self._host_threads = n_threads
         self._pool = pool
 
+    def __reduce__(self) -> tuple[type["Runner"], tuple[()]]:
+        return Runner, ()  # on a cluster's worker, a task has one thread
+
     def put(self, array: Array) -> Array:
         """A NumPy array, moved to where the work is done."""
         if self.device is None or not isinstance(array, np.ndarray):

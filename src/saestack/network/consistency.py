@@ -89,6 +89,9 @@ class Consistent:
         gradient += sums["gradient"]
         return terms | {"consistency": share * sums["loss"]}, gradient
 
+    def gradient(self, theta: Array) -> Array:
+        return self(theta)[1]
+
     def terms(self, theta: Array) -> Terms:
         divergence = self._sums(theta, with_gradient=False)["loss"] / self.rows.total_weight
         return self.supervised.terms(theta) | {"consistency": self.weight * divergence}
@@ -102,9 +105,6 @@ class Consistent:
 
     def reduced(self) -> "Consistent":
         return self
-
-    def nearby(self, rng: np.random.Generator) -> "Consistent":
-        return self  # only its batches and samples are ever evaluated
 
     def sample(self, size: int, rng: np.random.Generator) -> "Consistent":
         labelled = self.supervised.sample(size, rng)

@@ -58,21 +58,26 @@ class Objective:
 
     def __call__(self, theta: Array) -> tuple[Terms, Array]:
         """J's terms, left on the device, and its gradient."""
-        return self._evaluate(theta, with_gradient=True)
+        sums = self._sums(theta, with_gradient=True)
+        return self._terms(theta, sums), self._gradient(theta, sums["gradient"])
 
     def terms(self, theta: Array) -> Terms:
-        return self._evaluate(theta, with_gradient=False)[0]
+        return self._terms(theta, self._sums(theta, with_gradient=False))
 
-    def _evaluate(self, theta: Array, with_gradient: bool) -> tuple[Terms, Array]:
+    def gradient(self, theta: Array) -> Array:
+        return self._gradient(theta, self._sums(theta, with_gradient=True)["gradient"])
+
+    def _sums(self, theta: Array, with_gradient: bool) -> Sums:
         cost = self.cost
         work = BlockPass(cost, theta, self.seed, with_gradient)
         if cost.solve_output or (cost.sparsity and with_gradient and self._can_keep_codes):
-            sums = self._in_two_passes(work)
-        elif cost.sparsity:
-            sums = self._in_one_pass(work, cost.sparsity)
-        else:
-            sums = self.rows.sum(work, max(cost.layout.sizes))
+            return self._in_two_passes(work)
+        if cost.sparsity:
+            return self._in_one_pass(work, cost.sparsity)
+        return self.rows.sum(work, max(cost.layout.sizes))
 
+    def _terms(self, theta: Array, sums: Sums) -> Terms:
+        cost = self.cost
         decayed = list(zip(cost.weight_decay, cost.layout.unpack(theta), strict=True))
         terms = {
             "loss": sums["loss"] / self.rows.total_weight,
@@ -82,7 +87,7 @@ class Objective:
         }
         if cost.sparsity:
             terms["sparsity"] = sums["sparsity"]
-        return terms, self._gradient(theta, sums["gradient"]) if with_gradient else None
+        return terms
 
     def _gradient(self, theta: Array, summed: Array) -> Array:
         """∂J/∂θ, written over the rows' `summed` gradients: their mean, plus λW."""
@@ -180,11 +185,6 @@ class Objective:
             and self._can_keep_codes
         )
         return replace(self, cost=replace(cost, solve_output=True)) if solvable else self
-
-    def nearby(self, rng: np.random.Generator) -> "Objective":
-        """J on a fetched sample, if each pass over the rows is a round trip; else itself."""
-        rows = self.rows.nearby(rng)
-        return self if rows is self.rows else replace(self, rows=rows)
 
     def sample(self, size: int, rng: np.random.Generator) -> "Objective":
         """J on at most `size` rows, with one fixed draw of noise."""

@@ -27,7 +27,6 @@ def auto(
     """Minimise J in at most `max_iter` iterations.
 
     The problem              gets near by             and is finished by L-BFGS on all rows
-    on a cluster             all this, on a sample    always
     noisy                    momentum on batches      never
     large                    momentum on batches      if that is cheap, or the sample misled
     of some thousand rows    L-BFGS on a sample       always
@@ -43,9 +42,7 @@ def auto(
         is_large = False  # with fewer unknowns, so few exact passes are needed that they win
 
     if not state.finishing:
-        if not problem.is_noisy and (nearby := problem.nearby(rng)) is not problem:
-            yield from auto(nearby, state, rng, max_iter, pace)
-        elif problem.is_noisy or is_large:
+        if problem.is_noisy or is_large:
             yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_BATCHES, max_iter // 2))
             reason = yield from momentum(problem, state, rng, pace, max_iter)
             if problem.is_noisy or has_fixed_length:

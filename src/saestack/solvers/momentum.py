@@ -2,14 +2,28 @@
 
 An iteration is a round of steps. After each, J is measured on a fixed sample: a round that raised
 it is undone, and the step is halved. Once J levels off, the step winds down to zero.
+
+On a cluster each worker takes a round's steps on its own part of the batches, and then they are
+averaged (local SGD; Stich, 2019).
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from saestack.compute.arrays import namespace
-from saestack.solvers.problem import Iterations, Problem, State, StopReason, on_host
+from saestack.compute.arrays import Array, namespace
+from saestack.solvers.problem import (
+    Iterations,
+    Preconditioner,
+    Problem,
+    State,
+    StopReason,
+    mean,
+    on_host,
+)
 
 _WATCHED_ROWS = 2048
 _MOST_HALVINGS = 10
@@ -49,7 +63,6 @@ ROUGH = Pace(1024, rounds=8, exact_tol=0.03)
 def momentum(
     problem: Problem, state: State, rng: np.random.Generator, pace: Pace, max_iter: int
 ) -> Iterations:
-    """v ← μ(v + Δ) and θ ← θ + Δ + v, where Δ is a bounded, preconditioned step on one batch."""
     xp = namespace(state.theta)
     watched = problem.sample(_WATCHED_ROWS, rng)
     preconditioner = problem.preconditioner(rng)
@@ -69,24 +82,16 @@ def momentum(
         ):
             state.last_round = min(max(round(stretch * rounds), 1), most_rounds)
         preconditioner.refresh(state.theta)
-        theta = xp.asarray(state.theta, copy=True)
         longest = (pace.step_bound * min(state.values)) ** 0.5
-        for step in range(pace.steps_per_round):
-            gradient = next(batches)(theta)[1]
-            move = preconditioner(gradient)
-            length = xp.sqrt(abs(gradient @ move)) + 1e-30  # in the curvature's norm
-            scale = state.step_scale * _wind_down(rounds + step / pace.steps_per_round, state)
-            move *= -scale * xp.clip(longest / length, None, pace.step)
-            velocity += move
-            velocity *= pace.momentum
-            theta += move
-            theta += velocity
+        moments = rounds + np.arange(pace.steps_per_round) / pace.steps_per_round
+        scales = [state.step_scale * _wind_down(moment, state) for moment in moments.tolist()]
+        work = partial(_steps, state.theta, velocity, preconditioner, pace, longest, scales)
+        ends = problem.rows.on_each_worker(work, islice(batches, len(scales)))
+        theta, velocity = map(mean, zip(*ends, strict=True))
 
-        for vector in (theta, velocity):
-            vector *= abs(vector) > _NEGLIGIBLE
         rounds += 1
-        terms = on_host(watched.terms(theta))
-        if sum(terms.values()) <= _ceiling(state.values, pace) and bool(xp.isfinite(theta).all()):
+        terms = on_host(watched.terms(theta) | {"finite": xp.isfinite(theta).all()})
+        if terms.pop("finite") and sum(terms.values()) <= _ceiling(state.values, pace):
             state.advance(theta, terms)
         else:
             state.advance(state.theta, state.terms)
@@ -96,6 +101,33 @@ def momentum(
         if state.step_scale < 2**-_MOST_HALVINGS:
             return StopReason.NO_PROGRESS
     return StopReason.CONVERGED
+
+
+def _steps(
+    origin: Array,
+    velocity: Array,
+    preconditioner: Preconditioner,
+    pace: Pace,
+    longest: float,
+    scales: Sequence[float],
+    batches: Iterable[Problem],
+) -> tuple[Array, Array]:
+    """v ← μ(v + Δ) and θ ← θ + Δ + v, where Δ is a bounded, preconditioned step on one batch."""
+    xp = namespace(origin)
+    theta, velocity = (xp.asarray(vector, copy=True) for vector in (origin, velocity))
+    unbounded = (longest / pace.step) ** 2 + 1e-30  # up to this squared length, the step is whole
+    for scale, batch in zip(scales, batches, strict=True):
+        gradient = batch.gradient(theta)
+        move = preconditioner(gradient)
+        squared_length = gradient @ move  # in the curvature's norm
+        move *= squared_length.clip(unbounded) ** -0.5 * (-scale * longest)
+        velocity += move
+        velocity *= pace.momentum
+        theta += move
+        theta += velocity
+    for vector in (theta, velocity):
+        vector *= abs(vector) > _NEGLIGIBLE
+    return theta, velocity
 
 
 def _ceiling(values: list[float], pace: Pace) -> float:

@@ -1,7 +1,7 @@
 """What a solver asks of an objective, and the state that it keeps."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from saestack.compute.arrays import Array, namespace
 from saestack.compute.device import is_tensor
+from saestack.compute.rows import Rows
 
 
 class StopReason(StrEnum):
@@ -35,6 +36,9 @@ class Problem(Protocol):
     """A function J(θ) ≥ 0, given as named terms, that can be estimated from some of its rows."""
 
     @property
+    def rows(self) -> Rows: ...
+
+    @property
     def n_rows(self) -> int: ...
 
     @property
@@ -46,11 +50,10 @@ class Problem(Protocol):
 
     def terms(self, theta: Array) -> dict[str, Array]: ...
 
+    def gradient(self, theta: Array) -> Array: ...
+
     def reduced(self) -> Self:
         """The problem, free to overwrite parts of θ with their best values; else itself."""
-
-    def nearby(self, rng: np.random.Generator) -> Self:
-        """A stand-in, if each evaluation is a round trip to other machines; else itself."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Self: ...
 
@@ -92,6 +95,11 @@ class State:
 
 Iterations = Generator[None, None, StopReason]
 """A solver: it updates its `State`, yields after each iteration, and returns why it stopped."""
+
+
+def mean(vectors: Sequence[Array]) -> Array:
+    """Where workers that took steps of their own have got to, on average."""
+    return vectors[0] if len(vectors) == 1 else sum(vectors[1:], vectors[0]) / len(vectors)
 
 
 def on_host(terms: dict[str, Array]) -> dict[str, float]:

@@ -4,12 +4,14 @@ A row's step has a set length whatever the size of its gradient, so rarely used 
 as busy ones. There is no momentum, and nothing the size of θ is kept beside it.
 
 An iteration is a round of steps. Each round starts its mean squares afresh, so θ and the
-iteration's number are all that is needed to carry on, to the bit.
+iteration's number are all that is needed to carry on, to the bit. On a cluster each worker takes a
+round's steps on its own part of the batches, and then they are averaged.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
@@ -17,7 +19,8 @@ import numpy as np
 
 from saestack.compute.arrays import Array, namespace
 from saestack.compute.codes import row_products
-from saestack.solvers.problem import Iterations, State, StopReason, on_host
+from saestack.compute.rows import Rows
+from saestack.solvers.problem import Iterations, State, StopReason, mean, on_host
 
 _MEMORY = 10  # steps
 _WIND_DOWN = 0.7  # the share of the run over which the step falls to zero
@@ -41,6 +44,9 @@ class Rate(NamedTuple):
 
 class PiecewiseProblem(Protocol):
     """A mean over rows, whose gradient comes in pieces so that each is used while in cache."""
+
+    @property
+    def rows(self) -> Rows: ...
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Any]: ...
 
@@ -81,10 +87,17 @@ class _Round:
     """That of the newest gradient in the mean squares."""
     mean_squares: dict[tuple[str, int], Array] = field(default_factory=dict)
 
-    def pace(self, steps: range, batches: Iterator[Any]) -> Iterator[Any]:
-        for count, step in enumerate(steps, 1):
+    def descend(
+        self, problem: PiecewiseProblem, origin: Array, steps: range, batches: Iterable[Any]
+    ) -> tuple[Array, dict[str, Array]]:
+        theta = namespace(origin).asarray(origin, copy=True)
+        leeway = max(0.0, 1 - steps.stop / (_LAST_RESTART * self.schedule.n_steps))
+        return theta, problem.descend(theta, self._paced(steps, batches), self.move, leeway)
+
+    def _paced(self, steps: range, batches: Iterable[Any]) -> Iterator[Any]:
+        for count, (step, batch) in enumerate(zip(steps, batches, strict=True), 1):
             self.scale, self.weight = self.schedule.scale(step), 1 / min(count, _MEMORY)
-            yield next(batches)
+            yield batch
 
     def move(self, kind: str, first: int, values: Array, gradient: Array) -> None:
         xp, rate = namespace(values), self.schedule.rates[kind]
@@ -108,10 +121,11 @@ def rowwise(
     done = schedule.steps(state.iteration).start
     batches = islice(problem.batches(schedule.batch_size, rng), done, None)
     while state.iteration < schedule.n_rounds:
-        theta, this_round = xp.asarray(state.theta, copy=True), _Round(schedule)
         steps = schedule.steps(state.iteration)
-        leeway = max(0.0, 1 - steps.stop / (_LAST_RESTART * schedule.n_steps))
-        terms = problem.descend(theta, this_round.pace(steps, batches), this_round.move, leeway)
+        work = partial(_Round(schedule).descend, problem, state.theta, steps)
+        ends = problem.rows.on_each_worker(work, islice(batches, len(steps)))
+        theta = mean([theta for theta, _ in ends])
+        terms = {name: mean([terms[name] for _, terms in ends]) for name in ends[0][1]}
         if not bool(xp.isfinite(theta).all()):
             return StopReason.NO_PROGRESS
         state.advance(theta, on_host(terms))

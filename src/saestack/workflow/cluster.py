@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from saestack.compute.cluster import as_dask_array
+from saestack.compute.cluster import as_dask_array, n_threads
 from saestack.data.files.table import import_extra
 
 _CONNECT_SECONDS = 10
@@ -20,12 +20,12 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
 
 def placed(matrix: Any, address: str | None) -> Any:
     """The matrix, as a Dask array if there is a cluster."""
-    return matrix if address is None else as_dask_array(matrix, _n_threads())
+    return matrix if address is None else as_dask_array(matrix, n_threads())
 
 
 def in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
     """Map on the cluster, only so far ahead of the caller that results don't pile up."""
-    client, ahead = _distributed().get_client(), 2 * _n_threads()
+    client, ahead = _distributed().get_client(), 2 * n_threads()
     shared = client.submit(lambda: function, pure=False)  # sent once, and not with each task
     pending: deque[Any] = deque()
     for item in items:
@@ -37,7 +37,3 @@ def in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[A
 
 def _distributed() -> Any:
     return import_extra("distributed", "Clusters", "dask")
-
-
-def _n_threads() -> int:
-    return max(1, int(sum(_distributed().get_client().nthreads().values())))
