@@ -18,7 +18,6 @@ def log_of(stamps):
 @pytest.mark.parametrize("stamps", STAMPS)
 def test_a_clock_is_known_however_it_is_typed(stamps):
     log = log_of(stamps)
-    assert ColumnEncoder.learn(log).id_columns == ["time"]
     assert [clocks.direction(log["time"][::step]) for step in (1, -1)] == [1, -1]
     assert clocks.direction(log["time"].sample(frac=1, random_state=0)) == 0
 

@@ -1,6 +1,7 @@
 import dataclasses
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from saestack.data import ColumnEncoder
+from saestack.errors import ParameterError
 
 N = 60
 
@@ -82,11 +84,73 @@ def test_categories_match_when_parsed_as_numbers_and_unseen_ones_pass():
     assert_array_equal(matrix, np.vstack([np.eye(5)[[1, 0]], np.zeros((2, 5))]))
 
 
-def test_width_is_bounded():
-    frame = pd.DataFrame({"city": [f"c{i % 500}" for i in range(2000)] + ["zurich"] * 9})
-    names = ColumnEncoder.learn(frame).feature_names
-    assert len(names) == 100
-    assert "city=zurich" in names
+def test_every_repeating_label_has_an_indicator_and_the_rest_share_one():
+    frame = pd.DataFrame({"city": [f"c{i % 500}" for i in range(2000)] + ["Bern", "Chur", None]})
+    encoder = ColumnEncoder.learn(frame)
+    assert len(encoder.feature_names) == 502
+    assert "Bern" not in repr(encoder)
+    later = pd.DataFrame({"city": ["c499", "bern", "Zug", None]})
+    matrix = encoder.encode(later)
+    assert matrix.sum(axis=1).tolist() == [1, 1, 0, 1]
+    assert encoder.decode(matrix[:2])["city"].tolist() == ["c499", "(other)"]
+    assert encoder.unseen(later)["city"].tolist() == [False, False, True, False]
+    assert np.isnan(encoder.encode(later, fill=False)).mean(axis=1).tolist() == [0, 0, 0, 1]
+
+
+def test_thousands_of_labels_take_little_memory():
+    towns = np.random.default_rng(0).integers(3000, size=30_000)
+    frame = pd.DataFrame({"x": towns / 7, "town": [f"T{town}" for town in towns]})
+    tracemalloc.start()
+    encoder = ColumnEncoder.learn(frame)
+    matrix = encoder.matrix(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert matrix.shape[1] > 2900
+    assert peak < 20e6
+    assert_array_equal(matrix[5:9], encoder.encode(frame[5:9]))
+
+
+def test_markers_are_gaps_in_later_tables_too():
+    frame = pd.DataFrame({"a": [1, -200, 3], "b": ["2", "lost", "4"], "c": ["x", "x", "lost"]})
+    encoder = ColumnEncoder.learn(frame, missing=[-200, "lost"])
+    assert encoder.feature_names == ["a", "b", "c=", "c=x"]
+    later = pd.DataFrame({"a": [-200.0, 5], "b": ["-200", "lost"], "c": ["lost", "x"]})
+    assert encoder.encode(later).tolist() == [[2, 3, 1, 0], [5, 3, 0, 1]]
+    assert encoder.empty_rows(later).tolist() == [True, False]
+
+
+def test_any_role_can_be_given(table):
+    table = table.assign(zip=[10, 20, np.nan] * 20, n=range(N), on="01/02/2024")
+    roles = {"zip": "category", "n": "number", "flow": "id", "on": "%d/%m/%Y"}
+    encoder = ColumnEncoder.learn(table, roles)
+    assert encoder.feature_names[-5:] == ["zip=", "zip=10", "zip=20", "n", "on"]
+    assert encoder.id_columns == ["sample", "flow"]
+    assert encoder.encode(table)[0, -1] == pd.Timestamp("2024-02-01").timestamp()
+    for wrong in {"zap": "id"}, {"zip": "label"}:
+        with pytest.raises(ParameterError, match=r"'z[ai]p'") as caught:
+            ColumnEncoder.learn(table, wrong)
+        assert caught.value.parameter == "roles"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [f"{['PC', 'B/7'][i % 2]} {i}" if i % 4 == 0 else str(300 + i % 25) for i in range(N)],
+        [f"S{i % 11}" for i in range(N)],
+        [f"Store {i % 30}" for i in range(N)],
+        [f"{i % 20:02}h" for i in range(N)],
+        ["2", "4", "5more"] * 20,
+        ["NA", "EU", "AS"] * 20,
+    ],
+)
+def test_codes_and_scales_are_categories(values):
+    encoder = ColumnEncoder.learn(pd.DataFrame({"store_id": values}))
+    assert encoder.categories == {"store_id": sorted(set(values))}
+
+
+def test_any_kind_of_space_is_a_space():
+    encoder = ColumnEncoder.learn(pd.DataFrame({"site": ["Lake side", "Lake  side", "Hill"]}))
+    assert encoder.encode(pd.DataFrame({"site": ["Lake\xa0side"]})).tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("word", ["oops", "1,5", "inf", np.inf])
@@ -112,6 +176,12 @@ def test_a_stray_cell_is_named(table, word):
         (lambda value: f"{value:,.2f} €".translate({44: ".", 46: ","}), 40.25),
         (lambda value: f"{value:,.0f} €".replace(",", "."), 50),
         ("{:.0%}".format, 0.01),
+        ("{:.2f} miles".format, 0.25),
+        ("{:.2f} m3/h".format, 0.25),
+        ("USD {:.0f}".format, 7),
+        ("T={:.1f}".format, -0.5),
+        ("{:.0f}GB".format, 8),
+        ("{:,.1f}".format, 100.5),
     ],
 )
 def test_numbers_are_read_without_their_unit(typed, step):
@@ -135,22 +205,15 @@ def test_another_unit_is_refused_and_never_dropped_as_an_id():
 
 
 @pytest.mark.parametrize("form", ["({}.5)", "{}.5-", "<{}.5", "{}.5 ± 0.1"])
-def test_decorated_numbers_are_refused_and_never_dropped_as_ids(form):
-    with pytest.raises(ValueError, match="'x' has"):
-        ColumnEncoder.learn(pd.DataFrame({"x": map(form.format, range(N)), "y": 1.5}))
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        [f"{i % 20}A" for i in range(N)],
-        [f"{i % 20:02}h" for i in range(N)],
-        ["never", *(f"{i % 20} days" for i in range(N))],
-        ["5 km", *(f"{i % 20} m" for i in range(N))],
-    ],
-)
-def test_codes_and_repeating_values_with_a_stray_stay_categories(values):
-    assert list(ColumnEncoder.learn(pd.DataFrame({"x": values})).categories) == ["x"]
+@pytest.mark.parametrize("n_plain", [10, 50])
+def test_decorated_numbers_beside_plain_ones_are_never_dropped_as_ids(form, n_plain):
+    values = [("{}.5" if i < n_plain else form).format(i) for i in range(N)]
+    frame = pd.DataFrame({"x": values, "y": 1.5})
+    if "±" in form and n_plain == 10:
+        assert ColumnEncoder.learn(frame).encode(frame)[-1, 0] == N - 0.5
+    else:
+        with pytest.raises(ValueError, match="'x' has"):
+            ColumnEncoder.learn(frame)
 
 
 def test_a_bare_number_is_read_as_its_neighbours_are_unless_they_are_percentages():
@@ -160,10 +223,10 @@ def test_a_bare_number_is_read_as_its_neighbours_are_unless_they_are_percentages
         ColumnEncoder.learn(pd.DataFrame({"x": ["35", *(f"{i}%" for i in range(N))]}))
 
 
-def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
+def test_doses_are_numbers_and_numbered_names_are_ids():
     wells = [f"{i // 2}{'ab'[i % 2]}" for i in range(N)]
     encoder = ColumnEncoder.learn(pd.DataFrame({"well": wells, "dose": ["5 mg", "9 mg"] * 30}))
-    assert encoder.feature_names == ["dose=5 mg", "dose=9 mg"]
+    assert encoder.feature_names == ["dose"]
 
 
 @pytest.mark.parametrize(
@@ -171,17 +234,18 @@ def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
     [
         ("n", np.arange(N), True),
         ("n", np.random.default_rng(0).permutation(75)[:N], True),
-        ("PatientID", np.arange(N) // 2 + 900, True),
+        ("PatientID", np.arange(N) // 2 + 900, False),
         ("code", [f"{i:03}" for i in range(N)], True),
         ("time", pd.date_range("2024", periods=N, freq="min"), True),
         ("time", pd.date_range("2024", periods=N, freq="min").astype(str), True),
-        ("Timestamp", 45352 + np.arange(N) / 480, True),
-        ("unix_time", 1_700_000_000 + np.arange(N) ** 2, True),
-        ("serial", [f"{1000 + 7 * i}X" for i in range(N)], True),
+        ("order", 123456789012345001 + np.arange(N) ** 2, True),
+        ("Unnamed: 0", np.arange(N) ** 2, True),
+        ("ID (mm)", np.arange(N) * 7, False),
+        ("born", pd.Timestamp("1950") + pd.to_timedelta(np.arange(N) ** 2, "D"), False),
         ("sales_to_date", np.arange(N) * 1.5, False),
         ("update", np.arange(N) / 480, False),
         ("year", np.arange(N) + 1950, False),
-        ("dose", np.arange(N, dtype=float), False),
+        ("n", np.arange(N, dtype=float), True),
         ("acid", np.arange(N) * 7, False),
         ("HUMID", np.arange(N) * 7, False),
         ("air quality index", np.arange(N) * 7, False),
@@ -190,7 +254,7 @@ def test_a_few_doses_stay_categories_and_numbered_names_stay_ids():
     ],
 )
 def test_ids_are_told_from_measurements(name, values, is_id):
-    encoder = ColumnEncoder.learn(pd.DataFrame({name: values, "x": 0.5}))
+    encoder = ColumnEncoder.learn(pd.DataFrame({"x": 0.5, name: values}))
     assert encoder.id_columns == [name] * is_id
 
 
@@ -215,13 +279,39 @@ def test_bad_tables_are_refused(table):
         ColumnEncoder.learn(table.iloc[:0])
 
 
-@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y/%m/%d"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%Y/%m/%d",
+        "%d-%b-%y",
+        "%m/%d/%y",
+        "%a %b %d %Y",
+    ],
+)
 def test_dates_keep_the_form_that_training_showed(table, form):
     typed = table.assign(born=table["born"].dt.strftime(form))
     encoder, expected = ColumnEncoder.learn(typed), ColumnEncoder.learn(table).encode(table)
     doubtful = (table["born"].dt.day <= 12).to_numpy()
     assert_array_equal(encoder.encode(typed[doubtful]), expected[doubtful])
     assert_array_equal(encoder.encode(table), expected)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%B %d, %Y", "%d-%b-%y", "%Y.%m.%d"])
+def test_later_dates_may_have_any_form_that_leaves_no_doubt(table, form):
+    encoder = ColumnEncoder.learn(table.assign(born=table["born"].dt.strftime("%m/%d/%Y")))
+    later = table.assign(born=table["born"].dt.strftime(form))
+    assert_array_equal(encoder.encode(later), encoder.encode(table))
+
+
+def test_durations_are_seconds():
+    spans = pd.Series(pd.to_timedelta([3723, 90_000, 59], "s"))
+    for values in spans, spans.astype(str), ["1:02:03", "25:00:00", "0:00:59"]:
+        frame = pd.DataFrame({"took": values})
+        assert ColumnEncoder.learn(frame).encode(frame).ravel().tolist() == [3723, 90_000, 59]
 
 
 def test_dates_that_could_be_read_either_way_are_refused():

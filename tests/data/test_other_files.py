@@ -71,7 +71,7 @@ def test_sheets(tmp_path):
                 for number, row in enumerate(rows):
                     sheet.write_row(number + 1, 2, row)
 
-    rows = [["Trial 2"], [], ["id", "x", "class"], ["007", 1.5, 3], [], ["008", "2,5", 4]]
+    rows = [["Trial 2"], [], ["id", "x", "class"], ["007", 1.5, 3], ["008", "2,5", 4]]
     save(notes=[["Read me"], ["first"]], data=rows)
     expected = {"id": ["007", "008"], "x": [1.5, 2.5], "class": [3, 4]}
     assert read_table(path).frame.to_dict("list") == in_chunks(path).to_dict("list") == expected
@@ -148,7 +148,7 @@ def test_a_folder_of_pictures(tmp_path):
     table = read_table(tmp_path)
     assert (table.image_shape, table.notes) == ((2, 3), ["resized 1 of 3 pictures to 2 × 3"])
     assert table.labels["label"].fillna("").tolist() == ["007", "b", ""]
-    pixels = ColumnEncoder.learn(table.frame).encode(in_chunks(tmp_path))
+    pixels = in_chunks(tmp_path).drop(columns="image_id")
     assert_allclose(pixels, np.repeat([[10], [20], [30]], 6, axis=1), rtol=1e-6)
     assert read_table(tmp_path, image_shape=(5, 5, 3)).frame.shape == (3, 76)
 

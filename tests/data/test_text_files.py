@@ -30,7 +30,8 @@ SAME_TABLE = {
     "title": "Readings, plant 2\n\n" + CLEAN,
     "padded title": "Readings,,,\nRows,3,,\n,,,\n" + CLEAN,
     "comments": "# by logger\nsep=;\n" + EUROPEAN,
-    "blank rows": CLEAN.replace("12\n", "12\n\n  \n,,,\n") + ",,,\n",
+    "blank lines": CLEAN.replace("12\n", "12\n\n  \n") + "\n\n",
+    "a remark": CLEAN + "\nExported by the logger\n",
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,,1233.75,1519\n",
     "a row of units": CLEAN.replace("count\n", "count\n,,°C,1/min\n"),
@@ -82,6 +83,7 @@ def test_files_as_people_save_them(saved, name):
             ["land", "2020", "2010"],
             ["a", 50000, 9000],
         ),
+        ("name,450\n" + "a,0.25\n" * 10, ["name", "450"], ["a", 0.25]),
         ("a,2020\nb,1987\nc,2003\n", ["0", "1"], ["a", 2020]),
         ("h1,2000\nh2,300\nh3,450\n", ["0", "1"], ["h1", 2000]),
         ("2000\n1800\n1620\n", ["0"], [2000]),
@@ -114,10 +116,10 @@ def test_headers(saved, text, names, first_row):
         ("a;b\n1.234;2\n5.678;3\n", "decimals or thousands"),
         ("flow\n1,5\n2,25\n", "columns or decimals"),
         ("1.5,oops,3\n2.5,4,1\n0.5,6,2\n", "names or data"),
-        ("0,1,2\n7,4,5\n6,9,8\n", "names or data"),
+        ("0,1,2\n7,0,5\n6,9,8\n", "names or data"),
         ("a;b\n1,5;3.687\n2,5;3.72\n3,5;3.101\n", "one decimal mark"),
         ("name,2020\na,1500\nb,2600\n", "names or data"),
-        ("name,450\n" + "a,0.25\n" * 10, "names or data"),
+        ("name,0.5\n" + "a,0.25\nb,0.75\n" * 10, "names or data"),
     ],
 )
 def test_doubt_and_damage_are_named(saved, text, cause):
@@ -155,7 +157,7 @@ def test_a_wide_table_keeps_its_text_and_gaps(saved):
     frame = frame.assign(id=["007", "008", "NA", "010"], kind=["a", "", " b ", "a"])
     frame.iloc[1, 5] = np.nan
     path = saved(frame.to_csv(index=False))
-    frame = frame.assign(id=["007", "008", None, "010"], kind=["a", None, "b", "a"])
+    frame = frame.assign(id=["007", "008", "NA", "010"], kind=["a", None, "b", "a"])
     for found in [read_table(path).frame, in_chunks(path, 700)]:
         assert_frame_equal(
             found.fillna({"id": "", "kind": ""}),

@@ -6,13 +6,15 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Collection, Iterable, Sequence
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
+
+from saestack.errors import ParameterError
 
 # Among numbers or dates these stand for an empty cell. Among words they are words.
 EMPTY_MARKS = frozenset(
@@ -21,9 +23,15 @@ EMPTY_MARKS = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 ISO_DATES = "ISO8601"
-_LOCAL_DATE = r"(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,?)[-/. ]\d{4}\b"
-_SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
+_ISO_DATE = r"\d{4}[-/.]\d\d?[-/.]\d"
+_LOCAL_DATE = (
+    r"(?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\w{0,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+"
+    r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
+)
+_SHORT_YEAR = r"^(\d\d?[-/]\d\d?[-/]|\d\d?[-/ ][A-Za-z]{3}[-/ ]|\d\d\.\d\d\.)(\d\d)\b"
+_DURATION = re.compile(r"(?i)(?:(-?\d+) days?,? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?")
+_SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -50,8 +58,9 @@ def distinct_texts(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
 
 
 def distinct_labels(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
-    """As `distinct_texts`, with "TCP", "Tcp" and "tcp" all in the commonest of those spellings."""
+    """As `distinct_texts`, with plain spaces, and "TCP" or "Tcp" spelt as most cells spell it."""
     codes, texts = distinct_texts(column)
+    texts = texts.str.split().str.join(" ")
     spellings = texts.iloc[np.argsort(-np.bincount(codes), kind="stable")].drop_duplicates()
     keys = spellings.str.casefold()
     twins = spellings[keys.duplicated(keep=False)]
@@ -66,15 +75,13 @@ def _is_word(text: str) -> bool:
     return is_plain and (len(text) > 2 or text.lower() in _SHORT_WORDS)
 
 
-def are_padded(texts: Iterable[str], counts: Iterable[int]) -> bool:
-    """Tell codes such as 007 from numbers, of which an odd one may be typed with a 0 in front."""
-    lengths, padded = Counter[int](), Counter[int]()
-    for text, count in zip(texts, counts, strict=False):
-        if text.isdigit():
-            lengths[len(text)] += count
-            padded[len(text)] += count * (text[0] == "0" and len(text) > 1)
-    is_common = padded.total() > 0.02 * lengths.total()
-    return is_common or any(2 * lengths[length] > lengths.total() for length in +padded)
+def are_codes(texts: Collection[str]) -> bool:
+    """Tell digits that are no quantity: padded to one length, as 007 is, or past a float's 15."""
+    digits = list(filter(str.isdigit, texts))
+    if not digits or any("." in text[1:] or "," in text for text in texts):
+        return False
+    ((usual, _),) = Counter(map(len, digits)).most_common(1)
+    return usual > 15 or any(text[0] == "0" and len(text) == usual > 1 for text in digits)
 
 
 def is_empty(texts: pd.Series) -> NDArray[np.bool_]:
@@ -82,8 +89,26 @@ def is_empty(texts: pd.Series) -> NDArray[np.bool_]:
     return np.asarray(texts.str.lower().isin(EMPTY_MARKS))
 
 
+def without_markers(frame: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
+    """Empty the cells that hold a marker such as -200 or "unknown"."""
+    if not len(missing):
+        return frame
+    words = [clean_text(str(marker)) for marker in missing]
+    numbers = np.array([_number(word.replace(",", ".")) for word in words])
+
+    def emptied(column: pd.Series) -> pd.Series:
+        if column.dtype.kind in "iuf":
+            return column.mask(column.isin(np.append(numbers, numbers.astype(np.float32))))
+        codes, texts = distinct_texts(column)
+        return column.mask(
+            (texts.isin(words) | np.isin(parse_numbers(texts), numbers)).array[codes]
+        )
+
+    return frame.apply(emptied)
+
+
 def parse_numbers(texts: pd.Series) -> NDArray[np.float64]:
-    """Return each text's number, with true and false as 1 and 0, and NaN for any other word."""
+    """Return each text's number: 1 or 0 for true or false, seconds for 1:02:03, NaN for a word."""
     return np.array([_number(text) for text in texts], dtype=np.float64)
 
 
@@ -111,28 +136,25 @@ def decimal_mark(texts: Iterable[str]) -> tuple[str | None, dict[str, str]]:
 
 def parse_dates(texts: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
     """Return the seconds since 1970 of each date in ISO or the given form, and NaN for others."""
-
-    def parse(candidates: pd.Series, form: str) -> NDArray[np.float64]:
-        return _seconds(pd.to_datetime(candidates, format=form, utc=True, errors="coerce"))
-
-    seconds = parse(texts.where(texts.str.match(r"\d{4}[-/]\d\d?[-/]\d")), ISO_DATES)
-    return seconds if form == ISO_DATES else np.fmax(seconds, parse(texts, form))
+    seconds = _seconds(texts.where(texts.str.match(_ISO_DATE)), ISO_DATES)
+    return seconds if form == ISO_DATES else np.fmax(seconds, _seconds(texts, form))
 
 
 def date_forms(column: pd.Series) -> list[str]:
     """Return the forms that fit the most dates: two where day and month can't be told apart."""
     if column.dtype.kind == "M":
         return [ISO_DATES]
-    texts = distinct_texts(column)[1]
-    examples = texts[texts.str.match(_LOCAL_DATE)][:3]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # pandas warns when it overrules dayfirst
-        guesses = {
-            guess_datetime_format(text, first) for text in examples for first in (False, True)
-        }
+    texts, guesses = distinct_texts(column)[1], set()
+    in_full = texts.str.replace(_SHORT_YEAR, r"\g<1>20\2", regex=True)  # pandas guesses no %y
+    for place, text in in_full[in_full.str.match(_LOCAL_DATE)][:5].items():
+        with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules dayfirst
+            found = {guess_datetime_format(text, first) or "" for first in (False, True)}
+        found |= {form.replace("%B", "%b") for form in found}  # "May" is either
+        guesses |= {form if text == texts[place] else form.replace("%Y", "%y") for form in found}
     forms = sorted(form for form in guesses if form and not form.startswith("%m."))
     counts = [np.count_nonzero(~np.isnan(parse_dates(texts, form))) for form in forms]
-    return [form for form, n in zip(forms, counts, strict=True) if n == max(counts)] or [ISO_DATES]
+    best = [form for form, n in zip(forms, counts, strict=True) if n == max(counts)]
+    return list({form.startswith("%m"): form for form in best}.values()) or [ISO_DATES]
 
 
 def to_numbers(column: pd.Series) -> NDArray[np.float64]:
@@ -146,11 +168,18 @@ def to_numbers(column: pd.Series) -> NDArray[np.float64]:
 
 
 def to_seconds(column: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
-    """Return a column of dates as seconds since 1970 (UTC), with NaN for empty cells."""
+    """Return dates as seconds since 1970 (UTC), in this form or any that leaves no doubt."""
     if column.dtype.kind == "M":
-        return _seconds(pd.to_datetime(column, utc=True))
+        return _seconds(column)
     codes, texts = distinct_texts(column)
-    return spread(column, codes, texts, parse_dates(texts, form), "a date such as 2024-01-31")
+    seconds = parse_dates(texts, form)
+    if (np.isnan(seconds) & ~is_empty(texts)).any():
+        own = [parse_dates(texts, each) for each in date_forms(texts)]
+        seconds = np.where((own[0] == own[-1]) & ~np.isnan(own[0]), own[0], seconds)
+        rest = texts.where(np.isnan(seconds) & texts.str.match(_LOCAL_DATE))
+        by_month, by_day = (_seconds(rest, "mixed", first) for first in (False, True))
+        seconds = np.where(by_month == by_day, by_day, seconds)
+    return spread(column, codes, texts, seconds, "a date such as 2024-01-31")
 
 
 def as_dates(seconds: pd.Series) -> pd.Series:
@@ -163,49 +192,20 @@ def category_codes(column: pd.Series, categories: Sequence[str]) -> NDArray[np.i
     codes, texts = distinct_texts(column)
     exact = {label: position for position, label in enumerate(categories)}
     # Another file may have had its "01" parsed as 1.0, or its "None" as an empty cell.
-    loose = {loose_key(label): position for label, position in reversed(exact.items())}
+    others = {} if exact.keys() >= {*texts} else exact
+    loose = {loose_key(label): position for label, position in reversed(others.items())}
     found = [exact[text] if text in exact else loose.get(loose_key(text), -1) for text in texts]
     return np.array(found, dtype=np.intp)[codes]
 
 
-def refuse_cell(column: pd.Series, position: int, expected: str) -> NoReturn:
-    """Raise the error that names a bad cell's value, row and column."""
-    label = column.index[position]
-    number = label + 1 if column.index.dtype.kind in "iu" else position + 1
-    may_be_header = number == 1 and expected == "a number"
-    hint = " If that row has the column names, skip the lines above it." if may_be_header else ""
-    raise ValueError(
-        f"Column {str(column.name)!r} has {str(column.iloc[position])!r} in data row {number} "
-        f"(index {label}), where {expected} is expected. Correct or empty that cell, "
-        f"or drop the column.{hint}"
-    )
-
-
-def refuse_lists(column: pd.Series) -> NoReturn:
-    raise ValueError(
-        f"Column {column.name!r} holds lists or arrays. Give each value a column of its own."
-    ) from None
-
-
-def _number(text: str) -> float:
-    try:
-        # float() would read the code "1_2" as twelve.
-        return np.nan if "_" in text else float(text.replace("−", "-"))
-    except ValueError:
-        return TRUTH_VALUES.get(text.lower(), np.nan)
-
-
-def loose_key(text: str) -> Any:
+def loose_key(text: str) -> str | float:
     """What spellings of one label share: "OK" and "ok", "1" and "1.0", or two empty marks."""
     if text.lower() in EMPTY_MARKS:
         return ""
     number = _number(text)
-    return text.casefold() if np.isnan(number) else number
-
-
-def _seconds(dates: pd.Series) -> NDArray[np.float64]:
-    stamps = dates.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
-    return np.asarray((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    if abs(number) < 2**53:  # a float would make one of two longer numbers
+        return number
+    return " ".join(text.casefold().split())
 
 
 def spread(
@@ -220,3 +220,42 @@ def spread(
     if stray.any():
         refuse_cell(column, int(stray.argmax()), expected)
     return values[codes]
+
+
+def refuse_cell(column: pd.Series, position: int, expected: str) -> NoReturn:
+    """Raise the error that names a bad cell's value, row and column."""
+    label = column.index[position]
+    number = label + 1 if column.index.dtype.kind in "iu" else position + 1
+    raise ParameterError(
+        f"Column {str(column.name)!r} has {str(column.iloc[position])!r} in data row {number} "
+        f"(index {label}), where {expected} is expected. Correct or empty that cell, or, in "
+        "training, name its value as missing or give the column the role of a category.",
+        "missing",
+    )
+
+
+def refuse_lists(column: pd.Series) -> NoReturn:
+    raise ValueError(
+        f"Column {column.name!r} holds lists or arrays. Give each value a column of its own."
+    ) from None
+
+
+def _number(text: str) -> float:
+    if ":" in text and (match := _DURATION.fullmatch(text)):
+        days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
+        hours = hours % 12 + 12 * (match[5][0] in "pP") if match[5] else hours
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    try:
+        # float() would read the code "1_2" as twelve.
+        return np.nan if "_" in text else float(text.replace("−", "-"))
+    except ValueError:
+        return TRUTH_VALUES.get(text.lower(), np.nan)
+
+
+def _seconds(
+    dates: pd.Series, form: str | None = None, dayfirst: bool = False
+) -> NDArray[np.float64]:
+    with warnings.catch_warnings(action="ignore"):  # of time zones by name
+        parsed = pd.to_datetime(dates, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
+    stamps = parsed.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    return np.asarray((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s"))

@@ -28,10 +28,6 @@ _TICKS_READ = 300
 _STRAY_SHARE = 0.1  # of the steps: summer time ends, rows come late, one log follows another
 
 
-def may_be_clock_name(name: str) -> bool:
-    return bool(_CLOCK_NAME.search(name) or _VAGUE_NAME.fullmatch(name))
-
-
 def direction(column: pd.Series) -> int:
     """Return 1 for a clock that runs forwards, -1 for the newest row first, and 0 for no clock."""
     is_number = column.dtype.kind in "iuf"
@@ -46,16 +42,6 @@ def direction(column: pd.Series) -> int:
         ticks = _loosely_as_dates(ticks.astype(str))
     times = cells.to_numbers(ticks) if is_number else cells.to_seconds(ticks)
     return _trend(times) if np.isnan(times).mean() <= _STRAY_SHARE else 0
-
-
-def keeps_time(seconds: NDArray[np.float64]) -> bool:
-    """Tell whether these times are a log's: in order, or evenly spaced once they are sorted."""
-    seconds = seconds[~np.isnan(seconds)]
-    if len(seconds) < _ENOUGH_ROWS:
-        return False
-    gaps = np.diff(np.sort(seconds))
-    is_even = np.median(gaps) < 1.5 * np.quantile(gaps, 0.05, method="lower")
-    return bool(is_even or not gaps.any() or _trend(seconds))
 
 
 def is_elapsed_time(column: pd.Series) -> bool:

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from saestack.compute.arrays import Floats
 from saestack.data import cells, units
-from saestack.data.roles import could_be_id, role_of
+from saestack.data.roles import roles_of
+from saestack.data.sources import Expansion
+from saestack.errors import ParameterError
 
-MAX_CATEGORIES = 100
+OTHER = "(other)"
+"""The label that a column's rare values share."""
+MAX_CATEGORIES = 5000
+_FEW_CATEGORIES = 100  # up to this many, even a label that is seen once gets an indicator
+_MOST_INDICATOR_CELLS = 2**24
+_UNSEEN = -1
+_SETTABLE_ROLES = ("number", "category", "date", "id")
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*")
+"""A first column without a name holds the names of the rows, as pandas and R save them."""
 _ROWS_FOR_MEDIAN = 10_000
 
 
@@ -34,14 +46,18 @@ class ColumnEncoder:
     boolean_columns : list of str
         Columns encoded as 0 or 1.
     categories : dict of str to list of str
-        The labels of each text column that have an indicator: its 100 commonest, with ``""``
-        for an empty cell. Any other label sets none of the indicators.
+        The labels of each text column that have an indicator, with ``""`` for an empty cell and
+        ``"(other)"`` for the rare ones. A label that training never saw sets none.
     fill_values : ndarray of shape (n_features,)
-        What an empty cell becomes: the training median.
+        What an empty cell becomes: the training median, or the indicator of ``""``.
     n_filled : int
         How many training cells of numbers, dates and booleans were empty.
     unit_columns : dict of str to str
         Columns of numbers with a unit, each with an example of its form, such as ``"1.5 kg"``.
+    rare_labels : dict of str to list of int
+        Checksums of the labels that share ``"(other)"``.
+    missing : list of str
+        Values that stand for an empty cell, such as ``"-200"``.
     """
 
     input_names: list[str]
@@ -53,10 +69,35 @@ class ColumnEncoder:
     fill_values: NDArray[np.float64]
     n_filled: int
     unit_columns: dict[str, str] = field(default_factory=dict, kw_only=True)
+    rare_labels: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
+    missing: list[str] = field(default_factory=list, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.categories and len(self.fill_values):
+            codes = self.fill_values[self._starts()[:-1]]
+            for place, name in enumerate(self.used_names):
+                if name in self.categories:
+                    codes[place] = cells.category_codes(pd.Series([""]), self.categories[name])[0]
+            self.fill_values = self._expanded(codes[None])[0]
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame) -> ColumnEncoder:
-        """Learn the encoding from training rows."""
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        roles: Mapping[str, str] | None = None,
+        missing: Sequence[str | float] = (),
+    ) -> ColumnEncoder:
+        """Learn the encoding from training rows.
+
+        Parameters
+        ----------
+        frame : DataFrame
+        roles : dict, optional
+            For any columns, "number", "category", "date" or "id" in place of the role that their
+            values suggest; or the form of their dates, such as "%d/%m/%Y".
+        missing : list, default=()
+            Values that stand for an empty cell, here and in later tables.
+        """
         if not frame.size:
             raise ValueError(
                 f"The table has {frame.shape[0]} rows and {frame.shape[1]} columns. "
@@ -64,40 +105,34 @@ class ColumnEncoder:
             )
         names = _names(frame)
         _refuse_repeats(names, names)
-        roles = {
-            name: role_of(frame.iloc[:, position], position)
-            for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
-            if dtype.kind not in "iuf" or could_be_id(name, position)
-        }
-        has_value = frame.notna().any().to_numpy()
-        roles.update({names[position]: "empty" for position in np.flatnonzero(~has_value)})
+        frame = cells.without_markers(frame.set_axis(names, axis=1), missing)
+        found = _settled_roles(frame, roles or {})
 
         def having(role: str) -> list[str]:
-            return [name for name in names if roles.get(name) == role]
+            return [name for name in names if found[name] == role]
 
-        def columns(role: str) -> Iterator[tuple[str, pd.Series]]:
-            return (
-                (name, frame.iloc[:, i]) for i, name in enumerate(names) if roles.get(name) == role
-            )
-
+        dates = {name: found[name] for name in names if "%" in found[name]}
+        texts = frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]]
+        forms = {name: units.form_of(frame[name]) for name in texts if found[name] == "number"}
         encoder = cls(
             input_names=names,
             id_columns=having("id"),
             empty_columns=having("empty"),
-            date_columns={name: cells.date_forms(column)[0] for name, column in columns("date")},
+            date_columns=dates | {name: _date_form(frame[name]) for name in having("date")},
             boolean_columns=having("boolean"),
-            categories={name: _commonest(column) for name, column in columns("category")},
+            categories={name: [] for name in having("category")},
             fill_values=np.empty(0),
             n_filled=0,
-            unit_columns={
-                name: form for name, column in columns("number") if (form := units.form_of(column))
-            },
+            unit_columns={name: form for name, form in forms.items() if form},
+            missing=list(map(str, missing)),
         )
         if not encoder.used_names:
-            raise ValueError(
-                f"No column is left to learn from ({encoder.describe()}). Add measured columns."
+            raise ParameterError(
+                f"No column is left to learn from ({encoder.describe()}). Add measured columns, "
+                "or give one of these another role.",
+                "roles",
             )
-        return encoder._with_medians(frame)
+        return encoder.relearn(frame)
 
     @classmethod
     def for_numbers(cls, names: list[str]) -> ColumnEncoder:
@@ -106,9 +141,17 @@ class ColumnEncoder:
 
     def relearn(self, frame: pd.DataFrame) -> ColumnEncoder:
         """Return an encoding with the same roles, and the categories and medians of other rows."""
-        text = select_columns(frame, list(self.categories))
-        categories = {name: _commonest(text.iloc[:, i]) for i, name in enumerate(self.categories)}
-        return replace(self, categories=categories)._with_medians(frame)
+        text = cells.without_markers(select_columns(frame, list(self.categories)), self.missing)
+        labels = {name: _labels(text.iloc[:, i]) for i, name in enumerate(self.categories)}
+        encoder = replace(
+            self,
+            categories={name: own for name, (own, _) in labels.items()},
+            rare_labels={name: rare for name, (_, rare) in labels.items() if rare},
+            fill_values=np.empty(0),
+        )
+        values, widths = encoder._values(frame), np.diff(encoder._starts())
+        n_empty = np.isnan(values).sum(axis=0)[~np.isin(self.used_names, list(labels))].sum()
+        return replace(encoder, fill_values=_medians(values).repeat(widths), n_filled=int(n_empty))
 
     @property
     def used_names(self) -> list[str]:
@@ -130,21 +173,20 @@ class ColumnEncoder:
     @property
     def sources(self) -> list[str]:
         """The column that each output column comes from."""
-        names = self.used_names
-        once = np.repeat(names, np.diff(self._starts(names)))
+        once = np.repeat(self.used_names, np.diff(self._starts()))
         return list(np.resize(once, len(self.feature_names)).tolist())  # windows repeat them
 
     @property
     def indicator_mask(self) -> NDArray[np.bool_]:
         """Which output columns are 0/1 indicators of a category."""
-        names = self.used_names
-        is_category = np.array([name in self.categories for name in names])
-        return np.repeat(is_category, np.diff(self._starts(names)))
+        is_category = [name in self.categories for name in self.used_names]
+        return np.repeat(is_category, np.diff(self._starts()))
 
     @property
     def is_passthrough(self) -> bool:
         """Whether each input column is a number that becomes one feature, in the same place."""
-        return not (self.id_columns or self.empty_columns or self.date_columns or self.categories)
+        unused = self.id_columns or self.empty_columns
+        return not (unused or self.date_columns or self.categories or self.missing)
 
     def describe(self) -> str:
         """Say in one line what the encoding does."""
@@ -163,10 +205,10 @@ class ColumnEncoder:
             parts.append(f"{self.n_filled:,} empty cell{'s' * (self.n_filled != 1)} filled")
         return "; ".join(parts)
 
-    def encode(self, frame: pd.DataFrame, *, fill: bool = True) -> NDArray[np.floating[Any]]:
+    def encode(self, frame: pd.DataFrame, *, fill: bool = True) -> Floats:
         """Return the features of a table, whose columns are matched by name.
 
-        ``fill=False`` leaves NaN in empty cells.
+        ``fill=False`` leaves NaN in empty cells, and in every indicator of an empty label.
 
         Returns
         -------
@@ -174,18 +216,35 @@ class ColumnEncoder:
             float32 where that holds every column exactly, else float64. It may be a read-only
             view of ``frame``.
         """
-        matrix = self._with_gaps(frame)
-        if not fill:
-            return matrix
-        gaps = np.isnan(matrix)
-        return (
-            np.where(gaps, self.fill_values.astype(matrix.dtype), matrix) if gaps.any() else matrix
-        )
+        matrix = self._expanded(self._values(frame))
+        if fill and (gaps := np.isnan(matrix)).any():
+            return np.where(gaps, self.fill_values.astype(matrix.dtype), matrix)
+        return matrix
+
+    def matrix(self, frame: pd.DataFrame) -> Floats | Expansion:
+        """As ``encode(frame, fill=False)``, but very many indicators are made only on demand."""
+        n_indicators = sum(map(len, self.categories.values()))
+        if len(frame) * n_indicators < _MOST_INDICATOR_CELLS or type(self) is not ColumnEncoder:
+            return self.encode(frame, fill=False)
+        return Expansion(self._values(frame), self._expanded, len(self.fill_values))
+
+    def empty_rows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        """Mark the rows in which every column that gives a feature is empty."""
+        used = cells.without_markers(select_columns(frame, self.used_names), self.missing)
+        return np.asarray(used.isna().all(axis=1))
+
+    def unseen(self, frame: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+        """For each column of categories, mark the rows whose label training never saw."""
+        text = cells.without_markers(select_columns(frame, list(self.categories)), self.missing)
+        return {
+            name: self._codes(name, text.iloc[:, place]) == _UNSEEN
+            for place, name in enumerate(self.categories)
+        }
 
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return features as the columns in `used_names`; a category is its largest indicator."""
         matrix, names = np.asarray(matrix), self.used_names
-        starts = self._starts(names)
+        starts = self._starts()
         if matrix.ndim != 2 or matrix.shape[1] != starts[-1]:
             raise ValueError(f"Expected {starts[-1]} features a row, got shape {matrix.shape}.")
         frame = pd.DataFrame(matrix[:, starts[:-1]], columns=names)
@@ -199,19 +258,14 @@ class ColumnEncoder:
             frame[name] = frame[name] >= 0.5
         return frame
 
-    def _with_medians(self, frame: pd.DataFrame) -> ColumnEncoder:
-        matrix = self._with_gaps(frame)
-        n_filled = int(np.count_nonzero(np.isnan(matrix)))
-        return replace(self, fill_values=_medians(matrix), n_filled=n_filled)
+    def _starts(self) -> NDArray[np.intp]:
+        """Return the first feature of each used column, then the number of features."""
+        return np.cumsum([0, *(len(self.categories.get(name, "1")) for name in self.used_names)])
 
-    def _starts(self, names: list[str]) -> NDArray[np.intp]:
-        """Return the first feature of each column, then the number of features."""
-        widths = [len(self.categories[name]) if name in self.categories else 1 for name in names]
-        return np.cumsum([0, *widths])
-
-    def _with_gaps(self, frame: pd.DataFrame) -> NDArray[np.floating[Any]]:
+    def _values(self, frame: pd.DataFrame) -> Floats:
+        """One number for each cell of the used columns; for a label, its place among the labels."""
         names = self.used_names
-        frame = select_columns(frame, names)
+        frame = cells.without_markers(select_columns(frame, names), self.missing)
         dtypes = frame.dtypes.tolist()
         special = {*self.categories, *self.date_columns}
         plain = np.array(
@@ -220,33 +274,51 @@ class ColumnEncoder:
                 for name, dtype in zip(names, dtypes, strict=True)
             ]
         )
-        starts = self._starts(names)
         narrow = all(
             name in self.categories or (is_plain and dtype.itemsize <= 2 + 2 * (dtype.kind == "f"))
             for name, dtype, is_plain in zip(names, dtypes, plain, strict=True)
         )
         float_type = np.float32 if narrow else np.float64
-        matrix: NDArray[np.floating[Any]]
-        if plain.all():
-            matrix = frame.to_numpy(dtype=float_type)
-        else:
-            matrix = np.zeros((len(frame), starts[-1]), dtype=float_type)
-            matrix[:, starts[:-1][plain]] = frame.iloc[:, plain].to_numpy(dtype=float_type)
-        for position in np.flatnonzero(~plain):
-            name, column, start = names[position], frame.iloc[:, position], starts[position]
+        values: Floats = (frame if plain.all() else frame.iloc[:, plain]).to_numpy(float_type)
+        if not plain.all():
+            numbers, values = values, np.empty(frame.shape, float_type)
+            values[:, plain] = numbers
+        for place in np.flatnonzero(~plain):
+            name, column = names[place], frame.iloc[:, place]
             if name in self.categories:
-                codes = cells.category_codes(column, self.categories[name])
-                rows = np.flatnonzero(codes >= 0)
-                matrix[rows, start + codes[rows]] = 1
+                values[:, place] = self._codes(name, column)
             elif name in self.date_columns:
-                matrix[:, start] = cells.to_seconds(column, self.date_columns[name])
+                values[:, place] = cells.to_seconds(column, self.date_columns[name])
             else:
-                matrix[:, start] = units.to_numbers(column, self.unit_columns.get(name))
-        infinite = np.isinf(matrix)
-        if infinite.any():
-            row, feature = np.unravel_index(infinite.argmax(), matrix.shape)
-            column = frame.iloc[:, np.searchsorted(starts, feature)]
-            cells.refuse_cell(column, int(row), "a finite number, not infinity,")
+                values[:, place] = units.to_numbers(column, self.unit_columns.get(name))
+        if (infinite := np.isinf(values)).any():
+            row, place = np.unravel_index(infinite.argmax(), values.shape)
+            cells.refuse_cell(frame.iloc[:, place], int(row), "a finite number, not infinity,")
+        return values
+
+    def _codes(self, name: str, column: pd.Series) -> NDArray[np.float64]:
+        labels, (rows, texts) = self.categories[name], cells.distinct_texts(column)
+        codes = cells.category_codes(texts, labels).astype(np.float64)
+        if name in self.rare_labels and (new := np.flatnonzero(codes == _UNSEEN)).size:
+            is_rare = np.isin(_checksums(texts[new]), self.rare_labels[name])
+            codes[new[is_rare]] = labels.index(OTHER)
+        codes[(texts.to_numpy() == "") | ((codes == 0) & (labels[0] == ""))] = np.nan
+        return codes[rows]
+
+    def _expanded(self, values: Floats) -> Floats:
+        """Turn the result of `_values` into features, with an indicator for each label."""
+        if not self.categories:
+            return values
+        starts = self._starts()
+        matrix = np.zeros((len(values), starts[-1]), values.dtype)
+        matrix[:, starts[:-1]] = values
+        for place, name in enumerate(self.used_names):
+            if name in self.categories:
+                codes, indicators = values[:, place], matrix[:, starts[place] : starts[place + 1]]
+                rows = np.flatnonzero(codes >= 0)
+                indicators[:, 0] = 0
+                indicators[rows, codes[rows].astype(np.intp)] = 1
+                indicators[np.isnan(codes)] = np.nan
         return matrix
 
 
@@ -289,13 +361,55 @@ def select_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     return frame.iloc[:, [positions[name] for name in wanted]]
 
 
-def _commonest(column: pd.Series) -> list[str]:
-    codes, texts = cells.distinct_labels(column)
+def _settled_roles(frame: pd.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
+    """The role of every column: the one given, or else the one that its values suggest."""
+    for name, role in given.items():
+        if str(name) not in frame:
+            has = list_names(_names(frame))
+            raise ParameterError(f"{name!r} has a role, but is none of {has}.", "roles")
+        if role not in _SETTABLE_ROLES and "%" not in role:
+            raise ParameterError(
+                f"The role of {name!r} must be {list_names(_SETTABLE_ROLES)} or a form of dates "
+                f"such as '%d/%m/%Y', got {role!r}.",
+                "roles",
+            )
+    unnamed = filter(ROW_NAMES.fullmatch, _names(frame))
+    roles = {name: "id" for name in unnamed if frame[name].dtype.kind in "iuf"}
+    roles |= {str(name): role for name, role in given.items()}
+    rest = frame.drop(columns=list(roles)) if roles else frame
+    found = dict(zip(_names(rest), roles_of(rest), strict=True))
+    if list(found.values()) == ["id"] and rest.dtypes.iloc[0].kind in "iuf" and not given:
+        found = dict.fromkeys(found, "number")  # x = 0, 1, 2… alone can only be meant as a feature
+    return roles | found
+
+
+def _date_form(column: pd.Series) -> str:
+    form, *others = cells.date_forms(column)
+    if others:
+        raise ParameterError(
+            f"In column {column.name!r}, {column.dropna().iloc[0]!r} could have the day or the "
+            f"month first. Write the dates as 2024-01-31, or give {form!r} or {others[0]!r} as "
+            "the column's role.",
+            "roles",
+        )
+    return form
+
+
+def _labels(column: pd.Series) -> tuple[list[str], list[int]]:
+    """The labels that get an indicator, and the checksums of those that share `OTHER`."""
+    codes, texts = cells.distinct_labels(column.convert_dtypes())  # 3.0 is the label "3"
     counts = pd.Series(np.bincount(codes)).groupby(texts.to_numpy()).sum()
-    return sorted(counts.nlargest(MAX_CATEGORIES).index)
+    own = counts[counts > (len(counts) > _FEW_CATEGORIES)].nlargest(MAX_CATEGORIES).index
+    rare = counts.index.difference([*own, ""])
+    labels = {*counts.index.difference(rare), *([OTHER] if len(rare) else [])}
+    return sorted(labels), sorted(_checksums(rare))
 
 
-def _medians(matrix: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+def _checksums(labels: Iterable[str]) -> list[int]:
+    return [zlib.crc32(str(cells.loose_key(label)).encode(errors="replace")) for label in labels]
+
+
+def _medians(matrix: Floats) -> NDArray[np.float64]:
     # A random sample, since evenly spaced rows could fall in step with a periodic signal.
     sample = matrix
     if len(matrix) > _ROWS_FOR_MEDIAN:

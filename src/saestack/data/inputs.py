@@ -116,7 +116,7 @@ class Inputs:
             if columns is not None:
                 return as_matrix(X)
         if columns is not None and frame is not None:
-            return columns.encode(frame, fill=False)
+            return columns.matrix(frame)
         needs_encoding = columns is not None and not columns.is_passthrough
         matrix = np.asarray(X) if needs_encoding else as_matrix(X)
         if len(matrix.shape) != 2 or matrix.shape[1] != self.n_columns:

@@ -13,7 +13,14 @@ from saestack.compute.chunked import Chunked, streaming_room
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
-from saestack.data.sources import Concatenation, Matrix, SparseMatrix, in_chunks, is_in_memory
+from saestack.data.sources import (
+    Concatenation,
+    Expansion,
+    Matrix,
+    SparseMatrix,
+    in_chunks,
+    is_in_memory,
+)
 from saestack.data.stored import open_matrix
 
 if TYPE_CHECKING:
@@ -37,7 +44,7 @@ def as_matrix(X: Any) -> Matrix:
     """X as rows of numbers. Its values are checked later, block by block."""
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # type: ignore[no-any-return]
-    if isinstance(X, Chunked | Concatenation):
+    if isinstance(X, Chunked | Concatenation | Expansion):
         return X
     if isinstance(X, np.memmap) and X.ndim > 2:
         return _stored(X)

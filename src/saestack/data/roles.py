@@ -1,4 +1,4 @@
-"""Decide from training rows what a column is: numbers, dates, categories or an identifier."""
+"""Decide from a column's values alone what it is: numbers, dates, categories or an identifier."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from saestack.data import cells, clocks, units
+from saestack.data import cells, units
 
 Role = Literal["number", "boolean", "date", "category", "id", "empty"]
 
 # "id" must be a word of its own ("user_id", "MouseID"), so that "acid" and "HUMID" don't match.
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z0-9]I[dD]$"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id([_.-]| \w))|[a-z0-9]I[dD]$"
     r"|(?i:^(index|idx|level_0|unnamed: 0(\.\d+)*|#|no\.|(row|record|serial|sample|case)[\W_]?"
     r"(no\.?|nr|num|number)|row)$)"
 )
@@ -24,121 +25,102 @@ _DECORATED_NUMBER = (
     r"(\s*[-)*%$€£]|\s[^\W\d]{1,3}|\s*±.*)?"
 )
 _WRITTEN_VECTOR = r"\[[-+\d.,e\s]{50,}\]"  # as an embedding is in a CSV file
-# A column that repeats this few values sorts rows into kinds; it doesn't name them.
-_FEW_VALUES = 10
-# Below this many rows, distinct values are no evidence: any column may have them by chance.
-_ENOUGH_ROWS = 20
+ENOUGH_ROWS = 20
+"""Fewer rows may differ, or be in order, by chance."""
 _LONG_COUNT = 200  # more than years or ages run to, so it may start anywhere
+_TEXTS_SEEN = 1000
 
 
 def is_id_name(name: str) -> bool:
-    """Tell whether a column's name is one that people give to identifiers."""
+    """Tell whether a name is one that people give to IDs. It never decides a column's role."""
     return _ID_NAME.search(name) is not None
 
 
-def could_be_id(name: str, position: int) -> bool:
-    """Tell, without reading it, whether a numeric column needs a look from `role_of`."""
-    return position == 0 or is_id_name(name) or clocks.may_be_clock_name(name)
+def roles_of(frame: pd.DataFrame) -> list[Role]:
+    """Return the role of each column, with no closer look at those that are plainly numbers."""
+    is_plain = np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
+    top = frame.iloc[:ENOUGH_ROWS, is_plain].to_numpy(np.float64, na_value=np.nan)
+    steps = np.diff(np.sort(top, axis=0), axis=0)
+    may_count = (steps >= 1).all(axis=0) & (steps.sum(axis=0) < 1.5 * len(frame))
+    is_plain[is_plain] = ~may_count & (abs(top) < 1e15).any(axis=0)
+    return ["number" if plain else role_of(frame.iloc[:, i]) for i, plain in enumerate(is_plain)]
 
 
-def role_of(column: pd.Series, position: int) -> Role:
-    """Return the role of a table's column at ``position``."""
+def role_of(column: pd.Series) -> Role:
+    """Return the role of a column. It is an ID only if later rows can't have its values."""
+    kind = column.dtype.kind
     if column.isna().all():
         return "empty"
-    if column.dtype.kind == "c":
+    if kind == "c":
         raise ValueError(
             f"Column {column.name!r} holds complex numbers. Give their real and imaginary parts, "
             "or their magnitude, as columns."
         )
-    if column.dtype.kind == "b":
-        return "boolean"
-    if column.dtype.kind == "M":
-        return _role_of_dates(column, [cells.ISO_DATES])
-    if column.dtype.kind in "iufm":
-        return _role_of_numbers(column, position)
-    return _role_of_text(column, position)
+    if kind == "f" or (kind in "iu" and column.abs().median() < 1e15):
+        return "id" if _counts_rows(cells.to_numbers(column)) else "number"
+    if kind == "M":
+        return "id" if _ticks(cells.to_seconds(column)) else "date"
+    if kind == "m":
+        return "id" if _ticks(cells.to_numbers(column)) else "number"
+    return "boolean" if kind == "b" else _role_of_text(column)
 
 
-def _named_as_id(column: pd.Series) -> bool:
-    if not is_id_name(str(column.name)):
-        return False
-    distinct = column.nunique()
-    return bool(distinct > _FEW_VALUES or distinct == column.count())
-
-
-def _role_of_numbers(column: pd.Series, position: int) -> Role:
-    values = cells.to_numbers(column)
+def _counts_rows(values: NDArray[np.float64]) -> bool:
+    """A counter stays one after the rows are shuffled and up to a third of them held out."""
     values = values[np.isfinite(values)]
-    if column.dtype.kind != "O" and clocks.direction(column):
-        return "id"
-    if not len(values) or (values != np.round(values)).any():
-        return "number"
-    # A counter stays one after the rows are shuffled and up to a third of them held out.
-    counts_rows = (
-        position == 0
-        and column.dtype.kind != "f"
-        and len(values) >= _ENOUGH_ROWS
+    return bool(
+        len(values) >= ENOUGH_ROWS
         and (0 <= values.min() <= 5 or len(values) >= _LONG_COUNT)
         and np.ptp(values) < 1.5 * len(values)
-        and len(np.unique(values)) == len(column)
+        and np.array_equal(np.unique(values.round()), np.sort(values))
     )
-    return "id" if counts_rows or _named_as_id(column) else "number"
 
 
-def _role_of_dates(column: pd.Series, forms: list[str]) -> Role:
-    # A log's clock names its rows. As a feature it would put every later row out of range.
-    if any(clocks.keeps_time(cells.to_seconds(column, form)) for form in forms):
-        return "id"
-    if len(forms) > 1:
-        raise ValueError(
-            f"In column {str(column.name)!r}, {column.dropna().iloc[0]!r} could have the day or "
-            "the month first. Write the dates as 2024-01-31, or drop the column."
-        )
-    return "date"
+def _ticks(seconds: NDArray[np.float64]) -> bool:
+    """Evenly spaced times count a log's rows. As a feature they put later rows out of range."""
+    gaps = np.diff(np.sort(seconds[~np.isnan(seconds)]))
+    if len(gaps) + 1 < ENOUGH_ROWS:
+        return False
+    return bool(not gaps.any() or np.median(gaps) < 1.5 * np.quantile(gaps, 0.05, method="lower"))
 
 
-def _role_of_text(column: pd.Series, position: int) -> Role:
+def _role_of_text(column: pd.Series) -> Role:
     codes, texts = cells.distinct_texts(column)
-    counts = np.bincount(codes, minlength=len(texts))
-    filled = ~cells.is_empty(texts)
-    if not filled.any():
+    counts = pd.Series(np.bincount(codes))[~cells.is_empty(texts)]
+    if not len(counts):
         return "empty" if (texts == "").all() else "category"
-    texts, counts = texts[filled], counts[filled]
-    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    n_distinct, mostly_differ = len(counts), len(counts) > 0.9 * counts.sum()
+    counts = counts[:: 1 + n_distinct // _TEXTS_SEEN]
+    texts = texts[counts.index]
+    # A few words may differ by chance.
+    as_text: Role = (
+        "id" if mostly_differ and (n_distinct > 5 or cells.are_codes(texts)) else "category"
+    )
     if texts.str.lower().isin(list(cells.TRUTH_VALUES)).all():
         return "boolean"
-
-    def most_are(matches: object) -> bool:
-        return not declared and bool(2 * counts[np.asarray(matches)].sum() >= counts.sum())
-
-    is_number = ~np.isnan(cells.parse_numbers(texts))
-    zero_padded = texts[is_number].str.isdigit().all() and cells.are_padded(texts, counts)
-    if most_are(is_number) and not zero_padded:
-        if not is_number.all() and _named_as_id(column):
-            return "id"
-        return _role_of_numbers(column, position)
-    if _named_as_id(column):
-        return "id"
-    forms = cells.date_forms(texts)
-    if most_are(~np.isnan(cells.parse_dates(texts, forms[0]))):
-        return _role_of_dates(column, forms)
-    if not declared and clocks.direction(column):
-        return "id"
-    has_fraction = texts.str.fullmatch(r"-?\d*[.,]\d+")
-    if (
-        not declared
-        and has_fraction.sum() >= _ENOUGH_ROWS
-        and (~is_number & ~has_fraction).sum() < 3
-    ):
-        return "number"  # measurements, most of them "<LOD": refuse that by name
-    if texts.iloc[:_ENOUGH_ROWS].str.fullmatch(_WRITTEN_VECTOR).all() and not declared:
+    if isinstance(column.dtype, pd.CategoricalDtype) or cells.are_codes(texts):
+        return as_text
+    if texts.str.fullmatch(_WRITTEN_VECTOR).all():
         cells.refuse_lists(column)
-    mostly_distinct = len(texts) > max(_FEW_VALUES / 2, 0.9 * counts.sum())
-    many = mostly_distinct or len(texts) > 5 * _FEW_VALUES
-    has_unit = not declared and (many or len(texts) > _FEW_VALUES) and units.unit_of(column)
-    # A stray such as "never" leaves repeating values as categories. Distinct ones would be lost.
-    if has_unit and (mostly_distinct or units.are_quantities(column)):
-        return "number"
-    if many and not zero_padded and most_are(texts.str.fullmatch(_DECORATED_NUMBER)):
-        return "number"  # such as "2 kg" beside "500 g": refuse it by name, never drop it as an ID
-    return "id" if mostly_distinct else "category"
+    forms = cells.date_forms(texts)
+    if np.isnan(cells.parse_dates(texts, forms[0])).mean() < 0.5:
+        return "id" if any(_ticks(cells.to_seconds(column, form)) for form in forms) else "date"
+    if not _are_quantities(texts, counts):
+        return as_text
+    values = units.to_numbers(column, units.form_of(column))  # refuses a stray cell by name
+    is_time = texts.str.contains(":").all()
+    return "id" if (_ticks if is_time else _counts_rows)(values) else "number"
+
+
+def _are_quantities(texts: pd.Series, counts: pd.Series) -> bool:
+    """Tell numbers, perhaps with strays to be mended, from labels of which some are digits."""
+    unit = units.common_unit(texts)
+    fits = ~np.isnan(cells.parse_numbers(texts)) | [units.split(t)[::2] == unit for t in texts]
+    if fits.all():
+        return True
+    if len(texts) <= ENOUGH_ROWS and counts[~fits].min() > 1:
+        return False  # a scale such as 2, 4 and "5more"
+    is_number = fits | texts.str.fullmatch(_DECORATED_NUMBER)
+    n_codes = texts[~is_number].str.contains(r"[^\W\d].*\d|\d.*[^\W\d]").sum()
+    has_fractions = texts[is_number].str.contains(r"[.,]\d").any()
+    return bool(is_number.mean() > 0.5 and n_codes <= max(1, has_fractions * len(texts) / 10))

@@ -1,7 +1,8 @@
 """Matrices that give their rows on demand, so that nothing converts or copies the whole."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -39,6 +40,22 @@ class Concatenation:
             owned = owners == owner
             rows[owned] = self.parts[owner][positions[owned] - self._starts[owner]]
         return rows
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Wide rows that are held in a narrow form, such as a label in place of its indicators."""
+
+    narrow: NDArray[Any]
+    expand: Callable[[NDArray[Any]], NDArray[Any]]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.narrow), self.width
+
+    def __getitem__(self, where: Where) -> NDArray[Any]:
+        return self.expand(self.narrow[where])
 
 
 def in_chunks(array: Any) -> Chunked:

@@ -33,6 +33,8 @@ def exported_input(model: Any, encoded: bool) -> Input:
         steps.append(f"encodes the text in {list_names(list(columns.categories))}")
     if columns is not None and columns.date_columns:
         steps.append(f"reads the dates in {list_names(list(columns.date_columns))}")
+    if columns is not None and columns.missing:
+        steps.append(f"takes {list_names(columns.missing)} for an empty cell")
     if steps and not encoded:
         raise ValueError(
             f"This model {' and '.join(steps)}, but an exported one takes only a matrix of "

@@ -1,4 +1,4 @@
-"""Give each row of a table its own row of a table of labels."""
+"""Find the column by which a table of labels names the rows of the data."""
 
 from __future__ import annotations
 
@@ -7,63 +7,59 @@ from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from saestack.data import cells
 from saestack.data.files.table import ID_COLUMN, Table
-from saestack.data.roles import could_be_id, is_id_name, role_of
+from saestack.data.roles import is_id_name
+
+Codes = NDArray[np.intp]
 
 _ROW_NUMBERS = re.compile(r"(?i)unnamed: 0(\.\d+)*|index|level_0")  # as pandas saves them
 
 
-def line_up(labels: pd.DataFrame, table: Table) -> tuple[pd.DataFrame, str | None]:
-    """Return the labels in the order of the table's rows, and their column that gave the order.
-
-    Without a column that names the same rows in both, the labels are left as they are.
-    """
-    for key, name in _pairs(labels, table.frame):
+def line_up(labels: pd.DataFrame, table: Table) -> tuple[Codes | None, str | None]:
+    """Return each row's place among the labels (-1 for none), and the column that told it."""
+    said = labels.drop(columns=list(filter(_ROW_NUMBERS.fullmatch, labels)))
+    for key, name in _pairs(labels, said, table.frame):
         theirs, ours = _keys(labels[key], table.whole([name])[name])
-        if theirs.equals(ours):
-            return labels, key
-        if _name_the_same_rows(labels, key, name, theirs, ours):
-            return _joined(labels, key, theirs, ours), key
+        if np.array_equal(theirs, ours):
+            return np.arange(len(ours)), key
+        if _name_the_same_rows(labels[key], name, theirs, ours):
+            keyed = said.assign(**{key: theirs})[theirs >= 0].drop_duplicates()[key]
+            if keyed.duplicated().any():
+                raise ValueError(
+                    f"its {key!r} has {str(labels[key][keyed.duplicated().idxmax()])!r} twice, "
+                    "with different labels. Give each ID one label."
+                )
+            return np.append(keyed.index, -1)[pd.Index(keyed).get_indexer(ours)], key
     if ID_COLUMN in table.frame and len(labels) == table.n_rows:
         _refuse_doubtful_order(table.frame[ID_COLUMN].tolist())
-    return labels, None
+    return None, None
 
 
-def _pairs(labels: pd.DataFrame, frame: pd.DataFrame) -> list[tuple[str, str]]:
+def _pairs(labels: pd.DataFrame, said: pd.DataFrame, frame: pd.DataFrame) -> list[tuple[str, str]]:
     """Columns of the two that may name rows, the likeliest first. Row numbers say least."""
     names = {name.casefold(): name for name in frame.columns.tolist() if not name.isdecimal()}
     shared = [(key, names[key.casefold()]) for key in labels if key.casefold() in names]
-    numbered = [pair for pair in shared if _ROW_NUMBERS.fullmatch(pair[0])]
-    said = labels.drop(columns=list(filter(_ROW_NUMBERS.fullmatch, labels)))
+    numbered = [pair for pair in shared if pair[0] not in said]
     if said.shape[1] < 2:  # that one is the target
         return numbered if said.shape[1] else []
-    named = [pair for pair in shared if pair not in numbered]
-    by_name = [pair for pair in named if _is_id(said, pair[0])]
-    keys = _id_columns(said) or said.columns[:1].tolist() * (ID_COLUMN in frame)
-    keys = [key for key in keys if said[key].nunique() > 0.9 * len(said)]
-    by_value = [(key, name) for key in keys for name in _id_columns(frame)]
-    others = [pair for pair in named if said[pair[0]].is_unique]
-    return sorted(by_name + by_value + others, key=lambda p: -said[p[0]].nunique()) + numbered
+    keys = _id_columns(said)
+    pairs = [p for p in shared if p[0] in said and (is_id_name(p[0]) or said[p[0]].is_unique)]
+    pairs += [(key, name) for name in (_id_columns(frame) if keys else ()) for key in keys]
+    return sorted(pairs, key=lambda pair: -said[pair[0]].nunique()) + numbered
 
 
 def _id_columns(frame: pd.DataFrame) -> list[str]:
-    columns = enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True))
-    return [
-        name
-        for position, (name, dtype) in columns
-        if (dtype.kind in "OM" or could_be_id(name, position))
-        and not _ROW_NUMBERS.fullmatch(name)
-        and _is_id(frame, name)
-    ]
+    """The columns that differ in nearly every row, and are text, first, or named as IDs."""
+    kinds = enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True))
+    names = [name for i, (name, dtype) in kinds if dtype.kind in "OM" or not i or is_id_name(name)]
+    names = [name for name in names if not _ROW_NUMBERS.fullmatch(name)]
+    return [name for name in names if is_id_name(name) or frame[name].nunique() > 0.9 * len(frame)]
 
 
-def _is_id(frame: pd.DataFrame, name: str) -> bool:
-    return is_id_name(name) or role_of(frame[name], frame.columns.get_loc(name)) == "id"
-
-
-def _keys(theirs: pd.Series, ours: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _keys(theirs: pd.Series, ours: pd.Series) -> tuple[Codes, Codes]:
     """Both columns as numbers that are equal where their cells are, with -1 for an empty cell."""
     (their_codes, their_texts), (our_codes, our_texts) = map(cells.distinct_texts, (theirs, ours))
     texts = pd.concat([their_texts, our_texts], ignore_index=True)
@@ -77,41 +73,28 @@ def _keys(theirs: pd.Series, ours: pd.Series) -> tuple[pd.Series, pd.Series]:
     sizes = [(len({*each[:n]}), len({*each[n:]})) for each in numberings]
     apart = [each for each, size in zip(numberings, sizes, strict=True) if size == sizes[0]]
     best = max(apart, key=lambda each: np.isin(each[:n], each[n:]).sum())
-    return pd.Series(best[:n][their_codes]), pd.Series(best[n:][our_codes])
+    return best[:n][their_codes], best[n:][our_codes]
 
 
-def _name_the_same_rows(
-    labels: pd.DataFrame, key: str, name: str, theirs: pd.Series, ours: pd.Series
-) -> bool:
-    their_ids, our_ids = {*theirs} - {-1}, {*ours} - {-1}
+def _name_the_same_rows(column: pd.Series, name: str, theirs: Codes, ours: Codes) -> bool:
+    key, their_ids, our_ids = str(column.name), {*theirs} - {-1}, {*ours} - {-1}
     n_shared, n_fewer = len(their_ids & our_ids), min(len(their_ids), len(our_ids))
-    if key.casefold() == name.casefold() and _is_id(labels, key):
+    is_namesake = key.casefold() == name.casefold()
+    if is_namesake and (is_id_name(key) or column.dtype.kind != "f"):
         if not n_shared:
             raise ValueError(f"no {key!r} in it is among the data's. Write the IDs alike in both.")
         return True
-    if labels[key].dtype.kind not in "iuf":
+    if column.dtype.kind not in "iuf":
         return 2 * n_shared > n_fewer
     if not n_shared == n_fewer > 0:  # any two counters overlap, so one must lie within the other
         return False
-    is_named = is_id_name(key) or key.isdecimal() or key.casefold() == name.casefold()
-    if not is_named and name != ID_COLUMN and len(theirs) == len(ours):
+    is_named = is_id_name(key) or key.isdecimal() or is_namesake or name == ID_COLUMN
+    if not is_named and len(theirs) == len(ours) and column.min() <= 1:
         raise ValueError(
             f"its {key!r} could be a target, such as a rank, or the data's {name!r} in another "
             f"order. Rename it {name!r} if it names the rows, or else add a column {name!r}."
         )
     return True
-
-
-def _joined(labels: pd.DataFrame, key: str, theirs: pd.Series, ours: pd.Series) -> pd.DataFrame:
-    keyed = labels.set_axis(theirs)[theirs.to_numpy() >= 0]
-    said = keyed.drop(columns=list(filter(_ROW_NUMBERS.fullmatch, keyed)))
-    keyed = keyed[~said.assign(**{key: keyed.index}).duplicated().to_numpy()]
-    if (clashing := keyed.index.duplicated()).any():
-        raise ValueError(
-            f"its {key!r} has {str(keyed[key].iloc[clashing.argmax()])!r} twice, with different "
-            "labels. Give each ID one label, or put both files in the same order."
-        )
-    return keyed.reindex(ours).reset_index(drop=True)
 
 
 def _refuse_doubtful_order(paths: list[str]) -> None:

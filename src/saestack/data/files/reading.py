@@ -11,18 +11,16 @@ from math import prod
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data.columns import list_names
-from saestack.data.files import arrays, typed
+from saestack.data.files import arrays
 from saestack.data.files.formats import kind_of, reader_of
-from saestack.data.files.header import unique_names
-from saestack.data.files.joining import line_up
+from saestack.data.files.labels import Stored, add_labels, as_labels
 from saestack.data.files.stores import HDF5_SUFFIXES, is_zarr
-from saestack.data.files.stream import Stream, as_frame
-from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
+from saestack.data.files.stream import Stream
+from saestack.data.files.table import Layout, ReadOptions, Table
+from saestack.data.files.transposing import transposed
 from saestack.data.files.variables import list_variables
 from saestack.data.images import PICTURE_SUFFIXES
 from saestack.errors import ParameterError
@@ -70,7 +68,7 @@ def read_table(
     as_typed : list of str, default=()
         Columns whose cells `Table.as_typed` and `Table.classes` are to give as they were typed.
     transpose : bool, default=False
-        Whether the file has one column a sample.
+        Whether the file has one column a sample. ``drop`` may then name its columns or its rows.
     layout : {"cube", "stack", "stack-last"}, optional
         How an array of three or more dimensions becomes rows: one for each pixel, with bands
         last; one for each image along the first axis; or along the last.
@@ -91,23 +89,19 @@ def read_table(
         If the file is damaged or could be read in more than one way; the message says why.
     """
     path, settings = Path(path), _settings(options)
-    found = None
+    stored, label_path = None, Path(labels or path)
     if labels is not None or label_variable is not None:
-        label_path = Path(labels or path)
-        found = _stored_labels(label_path, label_variable, {})
+        stored = _stored_labels(label_path, label_variable, {})
         with _naming(path):
             if settings.layout is None and kind_of(path) == "arrays":
-                settings = replace(settings, layout=arrays.layout_for(path, settings, found.shape))
+                shape = (stored.frame if isinstance(stored, Table) else stored).shape
+                settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
     table = None if most_cells is None else _left_on_disk(path, settings, most_cells)
     if table is None:
         (table,) = _tables(path, settings, None)
-    if found is not None:
+    if stored is not None:
         with _naming(label_path):
-            if labels is not None and isinstance(found, pd.DataFrame) and not table.grid_shape:
-                found, table.label_key = line_up(found, table)
-                how = f"matched by {table.label_key!r}" if table.label_key else "taken in order"
-                table.notes.append(f"labels {how}")
-            table.labels = _match_labels(found, label_variable, table)
+            add_labels(table, stored, label_variable)
     return table
 
 
@@ -133,7 +127,7 @@ def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) 
     ``labels``, or a column of a table. To flatten a ground-truth image so that it matches a
     cube's pixels, give it to `read_table` as ``labels``.
     """
-    return _match_labels(_stored_labels(Path(path), variable, options), variable, None)
+    return as_labels(_stored_labels(Path(path), variable, options), variable)
 
 
 def estimate_memory(path: PathLike, **options: Any) -> int:
@@ -207,19 +201,27 @@ def _left_on_disk(path: Path, settings: ReadOptions, most_cells: float) -> Table
 
 def _tables(path: Path, settings: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     with _naming(path):
-        turned = settings.transpose and kind_of(path) != "arrays"
-        reader = reader_of(path, settings.segment)
-        tables = reader.read(path, settings, None if turned else chunk_cells)
+        reader, drop = reader_of(path, settings.segment), list(map(str, settings.drop))
+        if settings.transpose and reader is not arrays:
+            (table,) = reader.read(path, settings, None)
+            own = [name for name in drop if name in table.frame]  # the rest are features
+            table.frame = _without_margins(table.frame).drop(columns=own)
+            tables, drop = transposed(table).chunks(chunk_cells), [n for n in drop if n not in own]
+        else:
+            tables = reader.read(path, settings, chunk_cells)
         n_rows = 0
-        for table in _transposed(tables, chunk_cells) if turned else tables:
-            if chunk_cells is None:
-                table.frame = _without_margins(table.frame)
-            if settings.drop:
-                table.frame = _dropped(table.frame, [str(name) for name in settings.drop])
-            table.frame.index = pd.RangeIndex(n_rows, n_rows := n_rows + len(table.frame))
+        for table in tables:
+            frame = _without_margins(table.frame) if chunk_cells is None else table.frame
+            index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
+            table.typed = {
+                name: each.reindex(frame.index).set_axis(index)
+                for name, each in table.typed.items()
+            }
+            table.frame = _dropped(frame, drop) if drop else frame
+            table.frame.index = index
             if table.labels is not None:
-                table.labels.index = table.frame.index
-            if len(table.frame):
+                table.labels.index = index
+            if len(index):
                 yield table
         if not n_rows:
             raise ValueError("it has no rows of data.")
@@ -239,70 +241,11 @@ def _dropped(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return frame.drop(columns=names)
 
 
-def _transposed(tables: Iterator[Table], chunk_cells: int | None) -> Iterator[Table]:
-    for table in tables:
-        frame = _without_margins(table.frame)
-        has_header = frame.columns.tolist() != [str(n) for n in range(frame.shape[1])]
-        names = [str(position) for position in range(len(frame))]
-        if frame.dtypes.iloc[0].kind == "O" or frame.columns[0] == "Unnamed: 0":
-            names = unique_names([str(name) for name in frame.iloc[:, 0]])
-            frame = frame.iloc[:, 1:]
-        turned = typed.tidy(pd.DataFrame(frame.to_numpy().T, columns=names), None)
-        if has_header:
-            turned.insert(0, "sample_id", frame.columns[turned.index])
-        step = rows_in_chunk(len(turned), turned.shape[1], chunk_cells)
-        for start in range(0, len(turned), step):
-            yield Table(turned.iloc[start : start + step], notes=[*table.notes, "transposed"])
-
-
-def _stored_labels(
-    path: Path, variable: str | None, options: dict[str, Any]
-) -> pd.DataFrame | NDArray[Any]:
+def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) -> Stored:
     with _naming(path):
         if kind_of(path) == "arrays" or path.suffix.lower() in PICTURE_SUFFIXES:
             return arrays.read_label_array(path, variable)
-    frame = read_table(path, **options).frame
-    if variable is not None:
-        with _naming(path):
-            _dropped(frame, [variable])
-        return frame
-    # A list of words has no header if its first word comes again further down.
-    if (
-        frame.shape[1] == 1
-        and "header" not in options
-        and frame.columns[0] in set(frame.iloc[:, 0])
-    ):
-        return pd.DataFrame({"label": [frame.columns[0], *frame.iloc[:, 0]]})
-    return frame
-
-
-def _match_labels(
-    found: pd.DataFrame | NDArray[Any], name: str | None, table: Table | None
-) -> pd.DataFrame:
-    n_rows = None if table is None else table.n_rows
-    grid = None if table is None else table.grid_shape
-    if isinstance(found, pd.DataFrame) and name is not None:
-        found = found[[name]]
-    if isinstance(found, pd.DataFrame) and found.shape != grid:
-        frame = found
-    else:
-        values = np.asarray(found)
-        if grid and values.shape[: len(grid)] == grid and values.size == prod(grid):
-            values = values.reshape(-1, 1)
-        elif (
-            values.ndim == 2
-            and len(values) != n_rows
-            and (len(values) == 1 or values.shape[1] == n_rows)
-        ):
-            values = values.T
-        frame = as_frame(values.reshape(len(values), -1))
-    if n_rows is not None and len(frame) != n_rows:
-        rows = f"{' × '.join(map(str, grid))} pixels" if grid else f"{n_rows:,} rows"
-        raise ValueError(
-            f"its labels have shape {found.shape}, but the data has {rows}. Give one for each, "
-            "or a column of IDs that both have."
-        )
-    if frame.columns[0] == "0":
-        name = name or "label"
-        frame.columns = [name] if frame.shape[1] == 1 else [f"{name}{n}" for n in frame.columns]
-    return frame
+    table = read_table(path, **{"as_typed": ["*"]} | options)
+    with _naming(path):
+        _dropped(table.frame, [variable] if variable else [])
+    return table

@@ -14,7 +14,7 @@ from saestack.data.columns import list_names
 from saestack.data.files import typed
 from saestack.data.files.footers import without_footer
 from saestack.data.files.header import find_top
-from saestack.data.files.table import ReadOptions, Table, rows_in_chunk
+from saestack.data.files.table import ReadOptions, Table
 from saestack.errors import ParameterError
 
 
@@ -24,19 +24,20 @@ def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[
     with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
         sheet = _choose_sheet(book, options.sheet)
         notes = [f"sheet {sheet.name!r}"] * (len(book.sheet_names) > 1)
-        rows = sheet.to_python(skip_empty_area=False)[options.skip_rows :]
+        cells = sheet.to_python(skip_empty_area=False)[options.skip_rows :]
     margin = sheet.start[1] if sheet.start else 0
-    rows = [[_restore_integer(cell) for cell in row[margin:]] for row in rows]  # type: ignore[misc]
-    top = find_top([[str(cell).strip() for cell in row] for row in rows[:200]], options.header)
-    rows = rows[top.first_row :]
-    notes += top.notes
-    typed_cells = [cell for row in rows[:200] for cell in row if isinstance(cell, str)]
-    decimal = options.decimal or typed.find_decimal_mark(typed_cells, "\t")
-    frame = typed.tidy(pd.DataFrame(rows, columns=top.names), decimal)
-    for whole in without_footer([frame], notes):
-        step = rows_in_chunk(len(whole), whole.shape[1], chunk_cells)
-        for start in range(0, len(whole), step):
-            yield Table(whole.iloc[start : start + step], notes=notes)
+    rows = [[_restore_integer(cell) for cell in row[margin:]] for row in cells]
+    texts = [[str(cell).strip() for cell in row] for row in rows[:200]]
+    top = find_top(texts, options.header)
+    # Only text can show a decimal mark: a number's is Python's.
+    shown = [
+        [cell.strip() if isinstance(cell, str) else "0" for cell in row]
+        for row in rows[top.first_row : 200]
+    ]
+    style = typed.find_style(top.names, shown, options, "\t")
+    table = typed.tidy(pd.DataFrame(rows[top.first_row :], columns=top.names), style)
+    for whole in without_footer([table], notes + top.notes + style.notes):
+        yield from whole.chunks(chunk_cells)
 
 
 def estimate(path: Path, options: ReadOptions) -> int:

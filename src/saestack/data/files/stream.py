@@ -19,6 +19,7 @@ Rows = pd.DataFrame | NDArray[Any]
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 256
+_MOST_COUNTERS = 3  # each costs a pass over the file
 
 
 class Piece(NamedTuple):
@@ -60,16 +61,18 @@ class Stream:
         """Rows from all over the data, the same each time, to learn its columns from."""
         size = max(_SAMPLED_CELLS // self.raw.shape[1], _FEWEST_SAMPLED_ROWS)
         frame = self.rows(self.raw.draw(None, size, np.random.default_rng(0))[0])
-        first = frame.iloc[:, 0]
-        may_count = first.dtype.kind in "iu" and first.is_unique and len(frame) < self.raw.shape[0]
-        if may_count and role_of(self.whole([first.name]).iloc[:, 0], 0) == "id":
-            frame[first.name] = np.arange(len(frame))  # a row counter must still look like one
+        # A counter or clock must still look like one, though the sample has gaps.
+        kinds = zip(frame.columns, frame.dtypes, strict=True)
+        names = [name for name, dtype in kinds if dtype.kind in "iuM" and frame[name].is_unique]
+        for name in names[:_MOST_COUNTERS] if len(frame) < self.raw.shape[0] else ():
+            if role_of(column := self.whole([name])[name]) == "id":
+                frame[name] = column.sort_values().array[: len(frame)]
         return frame
 
     def features(self, columns: ColumnEncoder, positions: Positions | None = None) -> Chunked:
         """The encoded rows at these rising positions, to be read as they are needed."""
         names = columns.feature_names
-        is_plain = names == [str(position) for position in range(self.raw.shape[1])]
+        is_plain = names == list(map(str, range(self.raw.shape[1]))) and not columns.missing
         chunks = [
             partial(_features, piece, start, self.tidy, columns, is_plain)
             for piece, start in zip(self.pieces, self.raw.starts.tolist(), strict=False)
@@ -107,4 +110,4 @@ def _features(
     is_numbers = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
     if is_plain and is_numbers and np.isfinite(rows).all():  # then there is nothing to encode
         return np.asarray(rows)
-    return np.ascontiguousarray(columns.encode(_tidied(rows, start, tidy)))
+    return np.ascontiguousarray(columns.encode(_tidied(rows, start, tidy), fill=False))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from types import ModuleType
 from typing import Literal
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from saestack.data.files.stream import Stream
 
@@ -91,6 +92,20 @@ class Table:
     def whole(self, names: Sequence[str]) -> pd.DataFrame:
         """Return every row of these columns."""
         return self.frame[list(names)] if self.stream is None else self.stream.whole(list(names))
+
+    def take(self, positions: ArrayLike) -> Table:
+        """Return the rows with these indices, numbered anew. One that isn't there is empty."""
+        frame = self.frame.reindex(positions).reset_index(drop=True)
+        typed = {
+            name: each.reindex(positions).set_axis(frame.index) for name, each in self.typed.items()
+        }
+        return replace(self, frame=frame, typed=typed)
+
+    def chunks(self, chunk_cells: int | None) -> Iterator[Table]:
+        """Yield the rows about this many values at a time."""
+        step = rows_in_chunk(*self.frame.shape, chunk_cells)
+        for start in range(0, len(self.frame), step):
+            yield replace(self, frame=self.frame.iloc[start : start + step])
 
     def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
         """Return columns of `frame` to copy to an output, as text where numbers would differ."""

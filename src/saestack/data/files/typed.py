@@ -1,61 +1,97 @@
-"""Tables as people type them: numbers in local styles, blank rows and a repeated header."""
+"""Tables as people type them: numbers in local styles, marks for gaps, and a repeated header."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from saestack.data import cells
+from saestack.data.files.names import Row, are_numbers, is_word
+from saestack.data.files.table import ReadOptions, Table, without_loss
+from saestack.data.roles import is_id_name
+from saestack.errors import ParameterError
 
 # Empty in any column. "None", "-" and "?" are empty only among numbers, since they can be labels.
-EMPTY_ANYWHERE = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
+EMPTY_ANYWHERE = ["", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 WIDE = 200  # columns, beyond which pandas' work on each column outweighs that on its cells
 FORMULA_START = r"(?=[=+\-@\t\r].)"
+_CELLS_SEEN = 5000
+
+
+class Style(NamedTuple):
+    """How a table's cells are typed, as its first rows show."""
+
+    decimal: str | None
+    empty_marks: list[str]
+    text_names: list[str]
+    typed_names: list[str]
+    """The columns whose spelling is kept, in ``Table.typed``."""
+    notes: list[str]
 
 
 def unescape_formula(text: str) -> str:
     """Remove the apostrophe that keeps a spreadsheet from taking text for a formula."""
-    return re.sub(f"^'{FORMULA_START}", "", text)
+    return re.sub(f"^'{FORMULA_START}(?!.*'$)", "", text)
 
 
-def find_decimal_mark(sample: Sequence[str], delimiter: str) -> str | None:
-    """Return the decimal mark that the cells show, or None if they show neither."""
-    if delimiter == "," and "," not in "".join(sample):
-        return "."
-    proven, doubtful = cells.decimal_mark(sample)
-    if proven:
-        return proven
-    # Semicolons go with decimal commas and the other delimiters with points.
-    usual = "," if delimiter == ";" else "."
-    if delimiter == "," or list(doubtful) == [usual]:
-        return usual
-    if doubtful:
-        raise ValueError(
-            f"in {next(iter(doubtful.values()))!r} the mark could part decimals or thousands. "
-            "Set the decimal mark."
-        )
-    return None
+def find_style(names: list[str], rows: list[Row], options: ReadOptions, delimiter: str) -> Style:
+    """Find the decimal mark, the columns of text, and whether NA is a gap or a word there."""
+    rows = [row for row in rows if len(row) == len(names) and any(row)]
+    columns = dict(zip(names, zip(*rows, strict=True), strict=False))
+    texts = [name for name, column in columns.items() if _is_text(column)]
+    numbers = [column for name, column in columns.items() if name not in texts]
+    sample = [cell for row in rows[: 1 + _CELLS_SEEN // len(names)] for cell in row]
+    decimal, notes = _find_decimal_mark(sample, options, delimiter)
+    wanted = {name.casefold() for name in options.as_typed}
+    typed = [name for name in names if wanted & {name.casefold(), "*"} or is_id_name(name)]
+    marks = EMPTY_ANYWHERE + ["NA"] * any("NA" in column for column in numbers)
+    return Style(decimal, marks, texts, typed, notes)
 
 
-def tidy(
-    frame: pd.DataFrame, decimal: str | None, keep_as_text: Iterable[str] = ()
-) -> pd.DataFrame:
-    """Trim text, turn text columns of numbers into numbers, and drop blank rows."""
-    kept = set(keep_as_text)
+def tidy(frame: pd.DataFrame, style: Style) -> Table:
+    """Trim text, and turn text columns of numbers into numbers."""
     if frame.shape[1] > 1 and all(dtype.kind == "O" for dtype in frame.dtypes):
         frame = _without_repeated_header(frame)
+    typed = {name: frame[name].replace("", np.nan) for name in style.typed_names}
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
-        if dtype.kind == "O" and not (name in kept and _is_tidy(frame[name])):
-            frame[name] = _tidy_column(frame[name], decimal, name in kept)
-    if frame.shape[1] > WIDE:
-        frame = frame.copy()  # joins the columns' blocks, each of which costs time in every step
-    blank = frame.iloc[:, 0].isna().to_numpy(copy=True)
-    if blank.any():
-        blank[blank] = frame[blank].isna().all(axis=1)
-    return with_integers(frame[~blank]) if blank.any() else frame
+        if dtype.kind == "O":
+            frame[name] = _tidy_column(frame[name], style, name in style.text_names)
+    for name in filter(is_id_name, typed if style.decimal != "," else ()):
+        frame[name] = without_loss(typed[name]) if frame[name].dtype.kind in "iuf" else frame[name]
+    # A copy joins the columns' blocks, each of which costs time in every step.
+    frame = frame.copy() if frame.shape[1] > WIDE else frame
+    return Table(frame, decimal=style.decimal, typed=typed)
+
+
+def _is_text(column: tuple[str, ...]) -> bool:
+    """Tell whether a column holds words, or codes such as 007."""
+    return cells.are_codes(column) or (not are_numbers(column[:50]) and any(map(is_word, column)))
+
+
+def _find_decimal_mark(
+    sample: Row, options: ReadOptions, delimiter: str
+) -> tuple[str | None, list[str]]:
+    """Return the mark that is given, proven, or usual with the delimiter; and a note on it."""
+    if options.decimal not in (None, ".", ","):
+        raise ParameterError("the decimal mark must be '.' or ','.", "decimal")
+    if delimiter == "," and "," not in "".join(sample):
+        return options.decimal or ".", []
+    proven, doubtful = cells.decimal_mark(sample)
+    mark, usual = options.decimal or proven, "," if delimiter == ";" else "."
+    if mark or not doubtful:
+        mark = mark or options.usual_decimal
+        return mark, ["decimal commas"] * (mark == ",")
+    mark, example = options.usual_decimal or usual, next(iter(doubtful.values()))
+    if not options.usual_decimal and delimiter != "," and list(doubtful) != [usual]:
+        raise ParameterError(
+            f"in {example!r} the mark could part decimals or thousands.", "decimal"
+        )
+    return mark, [f"read {example} as {cells.local_number(example, mark)}"]
 
 
 def _without_repeated_header(frame: pd.DataFrame) -> pd.DataFrame:
@@ -65,39 +101,37 @@ def _without_repeated_header(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[~is_header].copy() if is_header.any() else frame
 
 
-def with_integers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Undo what a dropped row's gaps did to columns of whole numbers: the label 3 isn't 3.0."""
-    floats = frame.select_dtypes("float")
-    whole = ((floats == floats.round()) & (floats.abs() < 2**53)).all()
-    return frame.astype(dict.fromkeys(floats.columns[whole], np.int64))
-
-
-def _is_tidy(column: pd.Series) -> bool:
-    """Tell quickly, by vector operations, that `_tidy_cell` would change no text."""
-    if column.iloc[:1000].nunique() < 500:
-        column = pd.Series(column.dropna().unique(), dtype=object)
-    return not column.str.contains("^[ ']| $|[^ -~]", na=False).any()
-
-
-def _tidy_column(column: pd.Series, decimal: str | None, as_text: bool) -> pd.Series:
+def _tidy_column(column: pd.Series, style: Style, is_text: bool) -> pd.Series:
+    if isinstance(column.dtype, pd.StringDtype):  # then vector operations may be enough
+        if is_text and _is_tidy(column):
+            return column.mask(column.isin(style.empty_marks))
+        with suppress(ValueError):
+            if not is_text and style.decimal != ",":
+                return pd.to_numeric(column)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    values = pd.Series([_tidy_cell(cell) for cell in distinct.tolist()], dtype=object)
-    if not as_text:
-        numbers = pd.Series([_as_number(cell, decimal) for cell in values], dtype=object)
+    values = pd.Series([_tidy_cell(cell, style) for cell in distinct.tolist()], dtype=object)
+    if not is_text:
+        numbers = pd.Series([_as_number(cell, style.decimal) for cell in values], dtype=object)
         is_number = numbers.notna().to_numpy()
         empty = cells.is_empty(values.map(str))
         if is_number.any() and (is_number | empty).all():
             values = numbers
         elif is_number[codes].sum() >= (~is_number & ~empty)[codes].sum() > 0:
-            _refuse_points_among_commas(column.name, values, is_number, decimal)
             # Convert what can be, so that the encoder's error names the stray word alone.
+            _refuse_points_among_commas(column.name, values, is_number, style.decimal)
             values = numbers.where(is_number, values)
     values = values.where(values.notna(), np.nan).infer_objects()
     return values.take(codes).set_axis(column.index)
 
 
+def _is_tidy(column: pd.Series) -> bool:
+    if column.iloc[:1000].nunique() < 500:
+        column = column.drop_duplicates()
+    return not column.str.contains("^[ ']| $|[^ -~]", na=False).any()
+
+
 def _refuse_points_among_commas(
-    name: object, values: pd.Series, is_number: pd.Series, decimal: str | None
+    name: object, values: pd.Series, is_number: NDArray[np.bool_], decimal: str | None
 ) -> None:
     """Beside 3.72, the 3.687 of a file with decimal commas may well have no thousands."""
     has_point = values.map(lambda cell: bool(re.fullmatch(r"-?\d*\.\d+", str(cell))))
@@ -108,11 +142,11 @@ def _refuse_points_among_commas(
         )
 
 
-def _tidy_cell(cell: object) -> object:
+def _tidy_cell(cell: object, style: Style) -> object:
     if not isinstance(cell, str):
         return cell
     text = cells.clean_text(cell)
-    if text in EMPTY_ANYWHERE:
+    if text in style.empty_marks:
         return None
     return unescape_formula(text) if text[0] == "'" else text
 

@@ -104,13 +104,11 @@ def check_room(
 ) -> None:
     """Fail now if a table is too large for its format. Rows are counted only if that matters."""
     suffix = Path(path).suffix.lower()
-    if suffix == ".xlsx" and (n_columns > _SHEET_COLUMNS or count_rows() >= _SHEET_ROWS):
-        raise ValueError(
-            f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and this table "
-            "has more. Write .csv or .parquet."
-        )
-    if suffix == ".mat" and n_columns * count_rows() * itemsize >= _MAT_BYTES:
-        raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
+    if suffix == ".xlsx":
+        _require_sheet_room(0, n_columns)
+        _require_sheet_room(1 + count_rows(), n_columns)
+    if suffix == ".mat":
+        _require_mat_room(n_columns * count_rows() * itemsize)
 
 
 def _as_text(cell: object) -> object:
@@ -122,7 +120,9 @@ def _has_formula(cells: list[object]) -> bool:
 
 
 def _text_columns(frame: pd.DataFrame) -> list[Any]:
-    return [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    """The columns that a matrix of floats can't hold: text, and whole numbers of over 15 digits."""
+    kinds = {name: dtype.kind for name, dtype in frame.dtypes.items() if dtype.kind not in "bf"}
+    return [name for name in kinds if kinds[name] not in "iu" or frame[name].abs().max() >= 1e15]
 
 
 def _write_rows(frames: Frames, stream: TextIO, delimiter: str) -> None:
@@ -190,16 +190,24 @@ def _fill_sheet(frames: Frames, path: Path) -> None:
         # `write` would make a formula of "=…" and a link of "http…".
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         for frame in frames:
-            if max(n_rows, 1) + len(frame) > _SHEET_ROWS or frame.shape[1] > _SHEET_COLUMNS:
-                raise ValueError(
-                    f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and "
-                    "this table has more. Write .csv or .parquet."
-                )
+            _require_sheet_room(max(n_rows, 1) + len(frame), frame.shape[1])
             rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
             for row in rows if n_rows else [list(map(str, frame.columns)), *rows]:
                 for column, cell in enumerate(row):
-                    sheet.write(n_rows, column, str(cell) if isinstance(cell, str) else cell)
+                    is_text = isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 1e15)
+                    if sheet.write(n_rows, column, str(cell) if is_text else cell):
+                        raise ValueError(
+                            "A sheet's cell holds 32,767 letters. Write .csv or .parquet."
+                        )
                 n_rows += 1
+
+
+def _require_sheet_room(n_rows: int, n_columns: int) -> None:
+    if n_rows > _SHEET_ROWS or n_columns > _SHEET_COLUMNS:
+        raise ValueError(
+            f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and this table "
+            "has more. Write .csv or .parquet."
+        )
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:
@@ -220,6 +228,10 @@ def _write_parquet(frames: Frames, path: Path) -> None:
                 writer.write_table(group)
                 group = first.schema.empty_table()
             same = table if table.schema == first.schema else table.cast(first.schema)
+            if same is not table and not same.cast(table.schema).equals(table):
+                raise ValueError(
+                    "A column of numbers has text such as 007 further down. Write .csv."
+                )
             group = arrow.concat_tables([group, same])
         writer.write_table(group)
 

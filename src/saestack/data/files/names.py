@@ -1,0 +1,117 @@
+"""Tell names from data, in a row whose cells have the same types as those below them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from saestack.data.cells import EMPTY_MARKS
+from saestack.data.roles import is_id_name
+
+Row = list[str]
+
+_NUMBER = re.compile(r"[-+−]?([.,]?\d([\d.,'’]|\s\d{3})*([eE][-+]?\d+)?|[iI]nf(inity)?)")
+_ROWS_SEEN, _COLUMNS_SEEN = 50, 100
+_ENOUGH_ROWS = 10
+_AXIS_LENGTH = 8  # chance puts this many numbers in order once in 20,000 rows
+
+
+class Signs(NamedTuple):
+    """How many signs there are that a row holds names, and that it is like the rows below."""
+
+    strong: int
+    weak: int
+    against: int
+    is_axis: bool
+
+    @property
+    def are_proof(self) -> bool:
+        return bool(self.strong > self.against and self.strong + self.weak > self.against + 1)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell looks like a number, with either decimal mark."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Tell whether a cell is neither a number nor empty."""
+    return not is_number(cell) and cell.lower() not in EMPTY_MARKS
+
+
+def are_numbers(cells: Sequence[str]) -> bool:
+    """Tell whether more of these cells are numbers than words."""
+    return all(map(is_number, cells[:3])) or sum(map(is_number, cells)) > sum(map(is_word, cells))
+
+
+def signs_of_names(row: Row, below: list[Row]) -> Signs:
+    """Compare a row with those below it."""
+    below = [other for other in below[:_ROWS_SEEN] if other != row or len(row) == 1]
+    pairs = list(zip(row, zip(*below, strict=True), strict=False))
+    pairs = pairs[:_COLUMNS_SEEN] + pairs[_COLUMNS_SEEN:][-1:]
+    numeric = [(cell, column) for cell, column in pairs if are_numbers(column)]
+    votes = [_vote(cell, column) for cell, column in pairs if not are_numbers(column)]
+    has_blank_corner = bool(pairs) and not row[0] and not re.search("[.,]", "".join(pairs[0][1]))
+    strong = votes.count(1) + has_blank_corner + any(is_word(cell) for cell, _ in numeric)
+    filled = [cell for cell, _ in pairs if cell]
+    against = votes.count(-1) + (len(set(filled)) < 0.9 * len(filled))
+    texts = [(cell, *column) for cell, column in numeric if is_number(cell)]
+    if not texts:
+        return Signs(strong, 0, against, False)
+    numbers = pd.DataFrame(texts).stack().str.replace(",", ".")
+    values, *others = pd.to_numeric(numbers, errors="coerce").unstack().to_numpy(float).T
+    return _with_numbers(strong, against, values, np.array(others), any(map(is_word, row)))
+
+
+def _vote(cell: str, column: Sequence[str]) -> int:
+    """Return -1 for a word like those of its column, 1 for one unlike them, and 0 in doubt."""
+    shapes = Counter(re.sub(r"\d+", "0", each) for each in column if each)
+    if not cell or re.sub(r"\d+", "0", cell) in shapes:
+        return -bool(cell)
+    if shapes.total() < _ENOUGH_ROWS:
+        return is_id_name(cell)
+    has_own_trait = any(
+        {bool(re.search(trait, shape)) for shape in shapes} == {not re.search(trait, cell)}
+        for trait in (r"\d", "[a-z]", "[A-Z]")
+    )
+    return is_id_name(cell) or has_own_trait or min(shapes.values()) > 1
+
+
+@np.errstate(all="ignore")
+def _with_numbers(
+    strong: int,
+    against: int,
+    values: NDArray[np.float64],
+    others: NDArray[np.float64],
+    has_words: bool,
+) -> Signs:
+    """Add the signs of numbers such as wavelengths, years, or the numbers of samples."""
+    rows, size = np.vstack([values, others]), len(values)
+
+    def stands_out(has_trait: NDArray[np.bool_]) -> bool:
+        return bool(has_trait[0] and not has_trait[1:].any())
+
+    steps, gaps = np.diff(rows), np.diff(np.sort(rows))
+    is_ordered = size > 2 and stands_out((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
+    even = (abs(gaps - gaps[:, :1]) < 0.1 * gaps[:, :1]).all(axis=1)
+    is_even = size > 2 and even[0] and even[1:].mean() < 0.25
+    counts = (is_even or size == 2) and stands_out((rows == np.arange(size)).all(axis=1))
+    are_years = stands_out(np.isin(rows, np.arange(1900, 2041)).all(axis=1))
+    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+    beyond = np.maximum(low - values, values - high)
+    odds = np.median(len(others) * beyond / np.where(high > low, high - low, abs(high)))
+    is_long = size >= _AXIS_LENGTH
+    strong += int(odds > (100 if size > 1 else 2000)) + (are_years and (size > 1 or has_words))
+    strong += counts or (is_long and (is_ordered or is_even))
+    weak = int(is_even if is_long else (is_even or is_ordered) and not counts) + int(
+        size > 1 and (beyond > 0).all()
+    )
+    weak += stands_out((rows % 1 == 0).all(axis=1))
+    starts_axis = len(others) >= _ENOUGH_ROWS and (np.diff(rows[:, 0]) > 0).all() and size == 2
+    return Signs(strong, weak, against + 2 * int(starts_axis and counts), is_ordered or counts)

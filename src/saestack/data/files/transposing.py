@@ -1,0 +1,45 @@
+"""Turn a table that has one column a sample into one that has one row a sample."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from saestack.data.columns import ROW_NAMES, list_names
+from saestack.data.files import typed
+from saestack.data.files.header import unique_names
+from saestack.data.files.names import are_numbers, signs_of_names
+from saestack.data.files.table import ReadOptions, Table
+from saestack.errors import ParameterError
+
+SAMPLE_COLUMN = "sample_id"
+_CELLS_SEEN = 50
+
+
+def transposed(table: Table) -> Table:
+    """The header names the samples. The first column names the features if it passes for names."""
+    frame, notes = table.frame, [*table.notes, "transposed"]
+    has_header = frame.columns.tolist() != list(map(str, range(frame.shape[1])))
+    texts = frame.iloc[:_CELLS_SEEN].astype(object).fillna("").map(str).to_numpy().T.tolist()
+    is_text = [not are_numbers(cells) and any(cells) for cells in texts]
+    first, *others = [
+        [name, *cells][not has_header :] for name, cells in zip(frame, texts, strict=True)
+    ]
+    names = list(map(str, range(len(frame))))
+    if is_text[0] or ROW_NAMES.fullmatch(first[0]) or signs_of_names(first, others).are_proof:
+        notes.append(f"column {frame.columns[0]!r} names the features")
+        names = unique_names(
+            table.as_typed(frame.columns[:1]).iloc[:, 0].fillna("").map(str).tolist()
+        )
+        frame, is_text = frame.iloc[:, 1:], is_text[1:]
+    if any(is_text) and not all(is_text):
+        words = list_names(frame.columns[is_text].tolist())
+        raise ParameterError(f"{words} hold words where samples have numbers. Drop them.", "drop")
+    turned = pd.DataFrame(frame.to_numpy().T, columns=names)
+    if any(dtype.kind == "O" for dtype in frame.dtypes):
+        rows = turned.iloc[:_CELLS_SEEN].map(str).to_numpy().tolist()
+        turned = typed.tidy(
+            turned, typed.find_style(names, rows, ReadOptions(decimal="."), "")
+        ).frame
+    if has_header:  # as categories, so that numbered samples are never taken for a feature
+        turned.insert(0, SAMPLE_COLUMN, pd.Categorical(frame.columns))
+    return Table(turned, notes=notes, decimal=table.decimal)
