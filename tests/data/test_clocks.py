@@ -37,7 +37,7 @@ def test_a_shuffled_log_keeps_its_clock_out_but_birthdays_are_features():
 
 def test_windows_never_hold_the_future():
     log = log_of(LOCAL)
-    windows = WindowEncoder.over(ColumnEncoder.learn(log), 3, None)
+    windows = WindowEncoder.over(ColumnEncoder.learn(log), 3, None, log)
     assert windows.encode(log).shape == (200, 3)
     with pytest.raises(ValueError, match="'time' has the newest row first"):
         windows.encode(log[::-1])

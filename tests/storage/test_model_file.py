@@ -205,7 +205,7 @@ def test_a_model_that_was_saved_with_nan_opens_with_a_warning(path):
         assert np.isnan(round_trip(model, path).intercepts_[0][0])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::saestack.errors.ShortPastWarning")
 @pytest.mark.parametrize("name", ["sparse", "regressor", "detector", "topk", "cli"])
 def test_a_misshapen_or_nan_tensor_is_named_or_changes_no_answer(name, path):
     folder = Path(__file__).with_name("format_1")

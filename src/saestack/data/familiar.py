@@ -11,7 +11,13 @@ import numpy as np
 from saestack.compute.arrays import Floats, Mask
 from saestack.data.matrices import as_frame
 from saestack.data.sources import Matrix
-from saestack.errors import EmptyColumnWarning, RangeWarning, ShortPastWarning, UnseenLabelWarning
+from saestack.errors import (
+    DataWarning,
+    EmptyColumnWarning,
+    RangeWarning,
+    ShortPastWarning,
+    UnseenLabelWarning,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +27,6 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS = 128
 _FAR = 10  # times the training range
 _FEWEST_ROWS = 10  # fewer may all be empty, or small, by chance
-_CHECKED_CELLS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +49,7 @@ class Familiar:
     is_filled: Mask
 
     @classmethod
-    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix) -> "Familiar":
+    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix | None) -> "Familiar":
         """From each feature's least and greatest value, its `scale`, and the rows if in memory."""
         low, high = low.astype(float), high.astype(float)
         with np.errstate(all="ignore"):
@@ -56,7 +61,7 @@ class Familiar:
         limits = np.nan_to_num(lower), np.nan_to_num(upper)
         if not isinstance(rows, np.ndarray):
             return cls(*limits, np.zeros(len(low)), np.ones(len(low), bool))
-        sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
+        sample = _spread(rows, _SAMPLE_ROWS)
         sizes = np.sort(np.where(sample == 0, np.nan, abs(sample.astype(float))), axis=0)
         counts = np.isfinite(sizes).sum(axis=0)
         small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(low))], 0)
@@ -68,15 +73,21 @@ class Familiar:
         tiny = np.minimum(self.tiny, other.tiny)
         return Familiar(lower, upper, tiny, self.is_filled & other.is_filled)
 
-    def warn(self, rows: Floats, columns: "ColumnEncoder | None", *, of_range: bool) -> None:
-        """Warn of features that are empty, or in other units. Many rows are evenly sampled."""
-        rows = rows[:: max(len(rows) // max(_CHECKED_CELLS // rows.shape[1], 128), 1)]
+    def warn(
+        self, rows: Floats, columns: "ColumnEncoder | None", n_cells: int, *, of_range: bool
+    ) -> None:
+        """Warn of features that are empty, or in other units, in some `n_cells` of the rows."""
+        rows = _spread(rows, max(n_cells // rows.shape[1], _FEWEST_ROWS))
         is_far = np.logical_or.reduce((rows < self.lower) | (rows > self.upper))
         if len(rows) >= _FEWEST_ROWS:
-            sizes = abs(rows.astype(float))
-            n_tiny, n_sized = ((sizes > 0) & (sizes < self.tiny)).sum(axis=0), (sizes > 0).sum(0)
-            is_far |= (n_tiny >= _FEWEST_ROWS) & (2 * n_tiny > n_sized)
-            if (is_empty := np.isnan(sizes).all(axis=0) & self.is_filled).any():
+            # What holds for most rows shows in a few, and most features need no closer look.
+            probes = _spread(rows, _FEWEST_ROWS)
+            odd = np.flatnonzero((~(abs(probes) >= self.tiny) & (probes != 0)).any(axis=0))
+            sizes, is_empty = abs(rows[:, odd].astype(float)), np.zeros(len(is_far), bool)
+            n_tiny = ((sizes > 0) & (sizes < self.tiny[odd])).sum(axis=0)
+            is_far[odd] |= (n_tiny >= _FEWEST_ROWS) & (2 * n_tiny > (sizes > 0).sum(axis=0))
+            is_empty[odd] = np.isnan(sizes).all(axis=0) & self.is_filled[odd]
+            if is_empty.any():
                 names, listed = _names(is_empty, columns)
                 message = f"There are no values of {listed}, so the model goes without."
                 EmptyColumnWarning(message, None, names).give()
@@ -103,6 +114,18 @@ def warn_of_unseen_labels(rows: Floats, columns: "ColumnEncoder", frame: "pd.Dat
                 UnseenLabelWarning(message, None, [name]).give()
 
 
+def warn_of_left_out(columns: "ColumnEncoder") -> None:
+    """Warn of columns that are no features, unless their names show that the user knows."""
+    from saestack.data.columns import list_names
+    from saestack.data.roles import is_id_name
+
+    if names := [name for name in columns.id_columns if not is_id_name(name)]:
+        message = f"Left out as IDs, since later rows won't have their values: {list_names(names)}."
+        DataWarning(message, "roles", names).give()
+    if names := columns.empty_columns:
+        DataWarning(f"Left out as empty: {list_names(names)}.", None, names).give()
+
+
 def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:
     """Warn if more than the first few rows of a long table lack the past that windows need."""
     if columns is None or not hasattr(columns, "has_past"):
@@ -117,6 +140,11 @@ def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:
         message = f"{(~has_past).sum():,} of the {len(has_past):,} rows lack the earlier rows of "
         message += "their window, so their results are poor. saestack.Live carries the past."
         ShortPastWarning(message).give()
+
+
+def _spread(rows: Floats, n_rows: int) -> Floats:
+    """At least so many of the rows, evenly spaced."""
+    return rows[:: max(len(rows) // n_rows, 1)]
 
 
 def _names(is_odd: Mask, columns: "ColumnEncoder | None") -> tuple[list[str], str]:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Rows
+from saestack.data.familiar import Familiar, warn_of_left_out, warn_of_unseen_labels
 from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
 from saestack.data.scaling import Scaling
 from saestack.data.sources import Matrix
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
 _MEDIAN_ROWS = 1024
+_CHECKED_CELLS, _CHECKED_TABLE_CELLS = 2**13, 2**20  # little beside the work on either
 
 
 class Encoded(NamedTuple):
@@ -47,6 +49,8 @@ class Inputs:
         Whether every training column was named by text.
     keeps_gaps : bool
         Whether empty cells reach the network as NaN, and not as ``fill``.
+    familiar : Familiar or None
+        The limits of the training rows, beyond which later ones get a warning.
     """
 
     columns: "ColumnEncoder | None"
@@ -55,6 +59,7 @@ class Inputs:
     dtype: str = "float32"
     has_names: bool = False
     keeps_gaps: bool = False
+    familiar: Familiar | None = None
 
     @classmethod
     def of_columns(cls, columns: "ColumnEncoder", *, has_names: bool = True) -> "Inputs":
@@ -79,7 +84,8 @@ class Inputs:
         if extra is not None and frame.columns.is_unique and {*frame} <= {*extra}:
             frame = pd.concat([frame, extra[frame.columns]], ignore_index=True)
         has_names = all(isinstance(name, str) for name in frame.columns)
-        return cls.of_columns(ColumnEncoder.learn(frame), has_names=has_names)
+        warn_of_left_out(columns := ColumnEncoder.learn(frame))
+        return cls.of_columns(columns, has_names=has_names)
 
     def with_medians(self, raw: Rows) -> "Inputs":
         """These inputs, with the medians of a sample of ``raw`` for an array's empty cells."""
@@ -134,6 +140,16 @@ class Inputs:
     def empty_cells(self, rows: Floats) -> Mask:
         """Mark the features of some rows of `matrix` that come from empty cells."""
         return np.isnan(rows)
+
+    def warn_if_unfamiliar(self, matrix: Matrix, X: object, *, of_range: bool = True) -> None:
+        """Warn where X, whose features `matrix` holds, is plainly unlike the training rows."""
+        if self.familiar is None or not isinstance(matrix, np.ndarray) or not len(matrix):
+            return
+        frame = as_frame(X)
+        n_cells = _CHECKED_CELLS if frame is None else _CHECKED_TABLE_CELLS
+        self.familiar.warn(matrix, self.columns, n_cells, of_range=of_range)
+        if frame is not None and self.columns and self.columns.categories:
+            warn_of_unseen_labels(matrix, self.columns, frame)
 
     def filled(self, rows: Floats) -> Floats:
         """Return some rows of `matrix` with no empty cell."""

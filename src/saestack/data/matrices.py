@@ -44,7 +44,7 @@ def as_matrix(X: Any) -> Matrix:
     """X as rows of numbers. Its values are checked later, block by block."""
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # type: ignore[no-any-return]
-    if isinstance(X, Chunked | Concatenation | Expansion):
+    if isinstance(X, Chunked | Concatenation | Expansion | SparseMatrix):
         return X
     if isinstance(X, np.memmap) and X.ndim > 2:
         return _stored(X)

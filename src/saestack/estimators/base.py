@@ -16,7 +16,8 @@ from sklearn.utils import Tags, check_random_state
 from saestack.compute.arrays import Floats
 from saestack.compute.rows import Rows
 from saestack.compute.runner import running
-from saestack.data.inputs import Inputs
+from saestack.data.familiar import warn_of_short_past
+from saestack.data.inputs import Encoded, Inputs
 from saestack.data.matrices import as_rows, check_weights
 from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import Bounds, learn_scaling
@@ -151,7 +152,15 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return layer % count + 1
 
     def _matrix(self, X: object) -> Matrix:
-        return self.inputs_.matrix(X, type(self).__name__)
+        matrix = self.inputs_.matrix(X, type(self).__name__)
+        if not isinstance(X, Encoded):  # whoever encoded it has looked
+            self._warn_if_unfamiliar(matrix, X)
+            warn_of_short_past(self.inputs_.columns, X)
+        return matrix
+
+    def _warn_if_unfamiliar(self, matrix: Matrix, X: object) -> None:
+        # Values far out of range are what a detector is for.
+        self.inputs_.warn_if_unfamiliar(matrix, X, of_range=not hasattr(self, "novelty"))
 
     def _apply(
         self,

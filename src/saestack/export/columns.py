@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.columns import list_names
 from saestack.data.window_encoder import WindowEncoder
+from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 
 
@@ -36,10 +37,11 @@ def exported_input(model: Any, encoded: bool) -> Input:
     if columns is not None and columns.missing:
         steps.append(f"takes {list_names(columns.missing)} for an empty cell")
     if steps and not encoded:
-        raise ValueError(
+        raise ParameterError(
             f"This model {' and '.join(steps)}, but an exported one takes only a matrix of "
             "numbers. Fit it without that, or export it with encoded=True and give it the encoded "
-            "columns, which the file lists as its features."
+            "columns, which the file lists as its features.",
+            "encoded",
         )
     if columns is None:
         return Input(None, None)

@@ -7,6 +7,7 @@ import numpy as np
 
 from saestack.compute.arrays import Floats, to_numpy
 from saestack.compute.rows import Rows
+from saestack.data.familiar import Familiar
 from saestack.data.inputs import Inputs
 from saestack.data.matrices import as_rows, refuse_non_finite
 from saestack.data.scaling import Scaling
@@ -46,7 +47,7 @@ def scaled_data(
 ) -> Data:
     """Check and scale the rows of `inputs.matrix`.
 
-    Without `learn_scaling`, the inputs stay as they are. `takes_nan` lets an array have gaps.
+    Without `learn_scaling`, the scaling stays as it is. `takes_nan` lets an array have gaps.
     """
     counted = None if weight is None or weight.all() else np.flatnonzero(weight)
     raw = whole = as_rows(trainer.runner.on_host(), matrix, weight=weight, index=counted)
@@ -63,6 +64,9 @@ def scaled_data(
     if learn_scaling is not None:
         inputs = replace(inputs, scaling=learn_scaling(whole, bounds))
     data_range = _scaled_range(inputs.scaling, ends)
+    known = inputs.familiar
+    familiar = Familiar.learn(ends[0], ends[1], inputs.scaling.scale, None if known else matrix)
+    inputs = replace(inputs, familiar=familiar.widened(known) if known else familiar)
 
     is_ready = isinstance(matrix, np.ndarray) and matrix.dtype == inputs.dtype and not has_gaps
     rows = replace(

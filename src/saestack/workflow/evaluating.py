@@ -89,6 +89,7 @@ def read_known(model: Estimator, source: Source) -> Known:
         # Under the file's own names, its other columns need not be read.
         holder = unmatched if present.equals(unmatched.frame.columns) else table
         targets = holder.whole(source.pick(holder.frame, wanted))
+    model._warn_if_unfamiliar(columns.encode(table.frame, fill=False), table.frame)
     rows = np.flatnonzero(is_whole := whole_rows(columns, table))
     if not len(rows):
         raise ValueError(f"{source} has no row that the model can answer for.")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from saestack.compute.arrays import Mask
+from saestack.data.familiar import warn_of_left_out
 from saestack.data.inputs import Encoded
 from saestack.data.sources import Matrix, concatenate
 from saestack.estimators.base import Estimator
@@ -78,7 +79,9 @@ def fit(data: Data, target: Names = (), **options: Any) -> Any:
     """
     request = Request.of(data, target=target, **options)
     with cluster.connected(request.source.scheduler):
-        return Training(request).run()
+        training = Training(request)
+        warn_of_left_out(training.data.columns)  # which the command says with its columns
+        return training.run()
 
 
 class Training:

@@ -68,6 +68,7 @@ class Live:
         matrix = features_of(columns, table, np.arange(start, table.n_rows))[:]
         is_whole = whole_rows(columns, table, start)
         self.past = columns.past(table.frame) if isinstance(columns, WindowEncoder) else None
+        self.model._warn_if_unfamiliar(matrix, rows)
         if not is_whole.all():
             matrix = np.where(is_whole[:, None], matrix, self.model.scaling_.offset)
         result = job(self.model, Encoded(matrix, None))

@@ -55,6 +55,8 @@ class Source:
         own, reading = (take_fields(kind, options) for kind in (cls, ReadOptions))
         for name in own.keys() & {"target", "drop"}:
             own[name] = list(map(str, np.ravel(np.array(own[name], object))))
+        for name in reading.keys() - {"image_shape"} if _as_path(data) is None else ():
+            raise ParameterError(f"{name} is for reading a file, and this is a table.", name)
         if reading.get("transpose"):  # only the reader sees both of the file's axes
             reading["drop"] = own.pop("drop", ())
         return cls(data, **own, reading=reading)
