@@ -23,7 +23,7 @@ from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators.saving import load
 from saestack.storage.atomic import check_writable
 from saestack.workflow import cluster
-from saestack.workflow.live import Job, Live, predictions
+from saestack.workflow.live import Job, Live, predictions, verdicts
 from saestack.workflow.loading import Source
 from saestack.workflow.matching import Matcher, row_ids
 from saestack.workflow.messages import count, note
@@ -106,12 +106,27 @@ def _side_by_side(copied: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([copied.set_axis(names, axis=1), result], axis=1)
 
 
-def predict(**given: Any) -> None:
+def predict(per_recording: bool = False, **given: Any) -> None:
     batch = Batch(**given)
+    if per_recording:
+        _predict_recordings(batch)
+        return
     if "threshold" in given:
         positive, cut = binary_cut(batch.model, given["threshold"])
         note(f"Predicting '{batch.model.classes_[positive]}' from a probability of {cut:g} up.")
     batch.write(partial(predictions, **batch.options), batch.model.network_.sizes[-1])
+
+
+def _predict_recordings(batch: Batch) -> None:
+    if not batch.matcher.source.reading["segment"]:
+        raise ValueError("--per-recording is for recordings that are cut into segments.")
+    if batch.keep or batch.options.keys() - {"probabilities"}:
+        raise ValueError("Of the options for single rows, --per-recording takes only --scores.")
+    if batch.output is not None:
+        check_table_path(batch.output)
+    found = verdicts(batch.model, batch.matcher.chunks(0), **batch.options)
+    with nullcontext() if batch.output else into_pipe(sys.stdout):
+        write_table([found], batch.output)
 
 
 def encode(layer: int = -1, active: bool = False, **given: Any) -> None:

@@ -41,8 +41,8 @@ def fit(**given: Any) -> None:
     """Train a model on a file, score it and save it.
 
     DATA is CSV, TSV, space-aligned text, Excel, Parquet, .npy, .npz, .mat, HDF5, Zarr, IDX, a
-    folder of .npy or Parquet shards, or one of pictures with a subfolder for each class. Rows with
-    an empty target are unlabelled rows.
+    folder of .npy or Parquet shards, or one of pictures or recordings with a subfolder for each
+    class. Rows with an empty target are unlabelled rows.
 
     \b
     Examples:
@@ -50,6 +50,7 @@ def fit(**given: Any) -> None:
       saestack fit corn.mat --target Y -o corn.safetensors --report corn.html
       saestack fit cube.npy --labels truth.npy --unlabeled-label 0 -o cube.safetensors
       saestack fit normal.csv --task outliers --window 5 -o plant.safetensors
+      saestack fit bearings/ --variable '*_DE_time' -o bearings.safetensors
       saestack fit embeddings.npy --top-k 32 --layers 2048 -o atoms.safetensors
       saestack fit shards/ --target label --checkpoint run.ckpt -o big.safetensors
     """
@@ -65,6 +66,7 @@ def fit(**given: Any) -> None:
     {
         "--scores --probabilities": flag("Add each class's probability, or the outlier score."),
         "--blame": flag("For outliers: add the column most to blame."),
+        "--per-recording": flag("Give one verdict a recording, from all its segments."),
     }
 )
 @options.threshold

@@ -77,6 +77,10 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, re.split("[x×,]", text)))
 
 
+def _length(text: str) -> tuple[int, ...]:
+    return (int(text),) if text.isdecimal() else _shape(text)
+
+
 def _assignment(text: str) -> tuple[str, str]:
     name, is_split, setting = text.rpartition("=")
     if not is_split:
@@ -143,7 +147,7 @@ reading = group(
     {
         "--drop": several("COLUMN", "Leave a column out."),
         "--sheet": value("NAME", "The sheet of a workbook."),
-        "--variable": value("NAME", "The array of a .mat, .npz, HDF5 or Zarr file."),
+        "--variable": value("NAME", "The array of a .mat, .npz, HDF5 or Zarr file; or a pattern."),
         "--transpose": flag("The file has one column a sample."),
         "--header/--no-header": flag("Whether the table starts with column names."),
         "--skip-rows": value("N", "Lines to ignore at the top.", click.IntRange(0)),
@@ -152,6 +156,7 @@ reading = group(
         "--encoding": value("NAME", "Such as cp1251."),
         "--layout": choice("cube, stack, stack-last", "How a 3-D array becomes rows: {}."),
         "--image-shape": value("HxW[x3]", "Rows are images of this size.", _shape),
+        "--segment": value("N", "Cut recordings into rows of N samples.  [default: 1024]", _COUNT),
     },
     "Reading DATA (found from the file where it can be)",
 )
@@ -186,6 +191,8 @@ settings = group(
         "--class-weight": value("balanced", "Give rare classes as much weight as common ones."),
         "--contamination": value("SHARE", "For outliers: the rate of false alarms."),
         "--top-k k": value("K", "Learn a wide dictionary with K units active a row."),
+        "--signal-shape": value("N[xC]", "Rows are signals of this length and channels.", _length),
+        "--patch-size": value("N", "Learn filters of this side from pictures, or 'auto'."),
         "--set assignments": several("NAME=VALUE", "Any other parameter.", _assignment),
         "--seed random_state": value("N", "The random seed.  [default: 0]", _SEED),
         "--jobs n_jobs": value("N", "Threads."),

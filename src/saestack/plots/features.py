@@ -48,7 +48,9 @@ class Features:
         if kind in ("curves", "columns"):
             return cls(kind, names)
         if image_shape is None:
-            image_shape = Record.of(model).image_shape_
+            image_shape = getattr(model, "image_shape", None) or Record.of(model).image_shape_
+        if image_shape is None and kind == "auto" and getattr(model, "signal_shape", None):
+            return cls("curves", names)
         if image_shape is not None:
             shape = tuple(map(int, image_shape))
             if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != n:

@@ -15,13 +15,15 @@ from saestack.data.files.table import ID_COLUMN, Table
 from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import DataWarning, ParameterError, TargetWarning
+from saestack.network.patches import Shape
 from saestack.workflow import suspicions, tasks
 from saestack.workflow.loading import Source, whole_rows
-from saestack.workflow.matching import Matcher, Record
+from saestack.workflow.matching import FILE_COLUMNS, Matcher, Record
 from saestack.workflow.messages import count, note, say
 from saestack.workflow.request import Request
 from saestack.workflow.tasks import Task
 
+_MOST_COLOURS = 4
 _WITHOUT_TARGETS = {
     None: "learn features, since there is no target",
     "features": "learn features",
@@ -51,6 +53,15 @@ class Dataset:
         return self.is_whole if self.y is None else self.is_whole & self.is_labelled
 
     @property
+    def shape(self) -> dict[str, Shape]:
+        """The parameter that tells an estimator of the pictures or signals in the rows, if any."""
+        image, signal = self.record.image_shape_, self.table.signal_shape
+        if image and np.prod(image[2:]) <= _MOST_COLOURS:  # else its channels may come first
+            return {"image_shape": image}
+        is_signal = signal and np.prod(signal) == len(self.columns.feature_names)
+        return {"signal_shape": signal} if signal and is_signal else {}
+
+    @property
     def is_outlier(self) -> Mask:
         return self.is_scorable & (self.task == "outliers" and self.y == 1)
 
@@ -65,24 +76,25 @@ def load_dataset(request: Request) -> Dataset:
         targets = table.whole(target := source.pick(frame, target))
     group = None if request.group is None else source.pick(frame, [str(request.group)])[0]
     reading = {
-        "columns": [name for name in frame.columns.tolist() if name != ID_COLUMN],
+        "columns": [name for name in frame.columns.tolist() if name not in FILE_COLUMNS],
         "target": target,
         "drop": (dropped := source.pick(frame, source.drop)),
         "group": group,
         "layout": table.layout,
         "header": source.reading.get("header"),
         "variable": source.reading.get("variable"),
+        "segment": table.signal_shape and table.signal_shape[0],
         "unlabeled_label": source.unlabeled_label,
     }
     task = request.task or ("outliers" if source.normal_label is not None else None)
-    left_out = [*dropped, *(() if targets is None else targets), group, ID_COLUMN]
+    left_out = [*dropped, *(() if targets is None else targets), group, *FILE_COLUMNS]
     columns = ColumnEncoder.learn(frame.drop(columns=left_out, errors="ignore"))
     if task == "outliers" or request.window > 1:
         columns = _without_elapsed_time(columns, frame)
     say("Columns", columns.describe())
     if shape := _image_shape(request, table, columns):
         reading["levels"] = None if ID_COLUMN in frame else _levels(columns.encode(frame[:1000]))
-    elif targets is None and suspicions.looks_transposed(columns, frame):
+    elif targets is None and not table.signal_shape and suspicions.looks_transposed(columns, frame):
         message = "Each row keeps to a level of its own, as if the columns were the samples."
         DataWarning(message, "transpose").give()
     data = Dataset(table, columns, Record(reading, image_shape_=shape))

@@ -89,9 +89,11 @@ class Training:
 
     def __init__(self, request: Request, spell: Spell = in_python) -> None:
         self.request, self.data, self._spell = request, load_dataset(request), spell
-        self.final = request.estimator(self.data.task)
+        self.final = request.estimator(self.data.task, self.data.shape)
         self._require_memory()
-        self.split, self.scored = choose_split(self.data, request), clone(self.final)
+        has_score = self.data.task != "features" or hasattr(self.final, "score")
+        self.split = choose_split(self.data, request) if has_score else None
+        self.scored = clone(self.final)
         first, second = request.checkpoints
         if first is not None:
             self.scored.set_params(checkpoint=first)

@@ -1,6 +1,6 @@
 """Apply a model to rows as they come: a file's chunks, or a plant's newest readings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from saestack.compute.arrays import Mask
-from saestack.data.files.table import Table
+from saestack.data.files.table import RECORDING_COLUMN, Table
 from saestack.data.inputs import Encoded
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError
@@ -114,6 +114,24 @@ def predictions(
         return pd.DataFrame({"prediction": outcome.predictions})
     targets = Record.of(model).target_names_ or range(outcome.predictions.shape[1])
     return pd.DataFrame(outcome.predictions, columns=[f"prediction_{name}" for name in targets])
+
+
+def verdicts(
+    model: Any, segments: Iterable[pd.DataFrame], *, probabilities: bool = False
+) -> pd.DataFrame:
+    """One row a recording: its segments' mean probabilities or predictions, or majority flag."""
+    live, has_classes = Live(model), task_of(model) == "classify"
+    job = partial(predictions, probabilities=probabilities or has_classes)
+    found = pd.concat(live.apply(part, job).set_axis(part[RECORDING_COLUMN]) for part in segments)
+    found = found.drop(columns="prediction") if has_classes else found
+    means = found.astype(float).groupby(level=0, sort=False).mean()
+    if has_classes:
+        best = model.classes_[means.to_numpy().argmax(axis=1)]
+        means = (means if probabilities else means[[]]).assign(prediction=best)
+    elif task_of(model) == "outliers":
+        share = means.pop("outlier")
+        means = means.assign(outlier_share=share, outlier=(share > 0.5).astype(np.int64))
+    return means.reset_index()
 
 
 def _emptied(result: pd.DataFrame, is_whole: Mask) -> pd.DataFrame:

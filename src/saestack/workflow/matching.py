@@ -9,7 +9,7 @@ import pandas as pd
 
 from saestack.data.columns import ColumnEncoder
 from saestack.data.files.reading import read_chunks, variable_names
-from saestack.data.files.table import ID_COLUMN, Table
+from saestack.data.files.table import ID_COLUMN, RECORDING_COLUMN, Table
 from saestack.data.roles import is_id_name
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
@@ -17,6 +17,8 @@ from saestack.estimators.evaluation import Evaluation
 from saestack.workflow.loading import Source, is_numbered
 from saestack.workflow.messages import note
 
+FILE_COLUMNS = (ID_COLUMN, RECORDING_COLUMN)
+"""In which a folder's reader names the file that each row came from."""
 _CHUNK_CELLS = 4_000_000
 
 
@@ -63,9 +65,11 @@ class Matcher:
     @property
     def source(self) -> Source:
         """The user's reading options, over those that carry on from the training file."""
-        kept = {name: self.record.read_with(name) for name in ("layout", "header", "levels")}
+        kept = {
+            name: self.record.read_with(name) for name in ("layout", "header", "levels", "segment")
+        }
         kept["image_shape"], variable = self.record.image_shape_, self.record.read_with("variable")
-        if self.given.path and variable in variable_names(self.given.path):
+        if kept["segment"] or (self.given.path and variable in variable_names(self.given.path)):
             kept["variable"] = variable
         return replace(self.given, reading=kept | self.given.reading)
 
@@ -89,7 +93,7 @@ class Matcher:
         """Give columns the model's names, where either file has none and so their order counts."""
         names, needed = frame.columns.tolist(), self.columns.used_names
         trained_on = self.record.read_with("columns", self.columns.input_names)
-        has_names = not is_numbered([name for name in names if name != ID_COLUMN])
+        has_names = not is_numbered([name for name in names if name not in FILE_COLUMNS])
         if self.given.drop:
             frame = frame.drop(columns=self.given.pick(frame, self.given.drop))
         if has_names and not (is_numbered(trained_on) and not {*needed} <= {*names}):

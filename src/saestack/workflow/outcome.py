@@ -108,10 +108,10 @@ class Outcome:
     @cached_property
     def scores(self) -> Scores:
         """The scores that suit the task. There are none without the targets that it needs."""
-        if self.task == "features":
+        if self.task == "features" and hasattr(self.model, "score"):
             score = float(self.model.score(self.X))
             return {"variance_explained": None if np.isnan(score) else score}
-        if not self.is_labelled.any():
+        if self.task == "features" or not self.is_labelled.any():
             return {}
         if self.task == "regress":
             return _regression_scores(*self.targets[1:])

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import saestack
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
+from saestack.network.patches import Shape
 from saestack.training.settings import COUNT, PER_LAYER, as_list, check_settings, number, one_of
 from saestack.workflow.loading import Data, Source, take_fields
 from saestack.workflow.tasks import Task
@@ -67,15 +68,24 @@ class Request:
             return None, None
         return Path(self.checkpoint), Path(f"{self.checkpoint}.final")
 
-    def estimator(self, task: Task) -> Estimator:
-        """Return an unfitted estimator for the task, with the user's settings."""
+    def estimator(self, task: Task, shape: dict[str, Shape]) -> Estimator:
+        """Return an unfitted estimator for the task, with the user's settings.
+
+        `shape` holds the data's ``image_shape`` or ``signal_shape``, if it has one.
+        """
         settings, name = {"random_state": 0} | self.settings, _ESTIMATOR_FOR[task]
         if task == "features" and "k" in settings:
             name = "TopKAutoencoder"
+        elif task == "features" and {"patch_size", "signal_shape"} & {*settings, *shape}:
+            name = "PatchAutoencoder"
         elif task == "features" and not _needs_stack(settings):
             name = "SparseAutoencoder"
         model: Estimator = getattr(saestack, name)()
         known = model.get_params()
+        # Whoever gives the layers asks for that one network.
+        is_free = "patch_size" in known or not {"layers", "hidden_layer_sizes"} & {*settings}
+        if is_free and "image_shape" in known and "signal_shape" not in settings:
+            settings = shape | settings
         if "layers" in settings:
             sizes = settings.pop("layers")
             if "n_components" in known:

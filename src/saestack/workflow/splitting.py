@@ -84,6 +84,8 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
 
 def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     """Runs of a log, in which a row at random would have neighbours that were trained on."""
+    if data.table.signal_shape:
+        return "runs"
     if (clock := clock_of(data.columns, data.table.frame)) is not None:
         note(f"Column {clock!r} puts the rows in order of time, so unbroken runs are held out.")
         return "runs"
