@@ -160,6 +160,23 @@ def test_foreign_bytes_get_a_message(tmp_path, suffix):
         read_table(tmp_path / f"a{suffix}")
 
 
+@pytest.mark.parametrize(
+    "variables",
+    [{"X": MATRIX}, {"X": sparse.csc_array(MATRIX[:2, :2])}, {"s": {"X": MATRIX[:1], "t": "hi"}}],
+)
+def test_no_damage_to_a_mat_file_crashes_the_reader(tmp_path, variables):
+    savemat(path := tmp_path / "a.mat", variables)
+    whole, n_refused = path.read_bytes(), 0
+    for place in range(128, len(whole), 4):
+        for damage in b"\0", b"\x0e", b"\xff", b"\6\x08":
+            path.write_bytes(whole[:place] + damage + whole[place + len(damage) :])
+            try:
+                read_table(path)
+            except ValueError:
+                n_refused += 1
+    assert n_refused > 30
+
+
 def test_pickles_are_not_loaded(tmp_path):
     np.save(tmp_path / "a.npy", MATRIX.astype(object))
     np.savez(tmp_path / "a.npz", MATRIX.astype(object))

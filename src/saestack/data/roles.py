@@ -41,7 +41,7 @@ def roles_of(frame: pd.DataFrame) -> list[Role]:
     is_plain = np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
     top = frame.iloc[:ENOUGH_ROWS, is_plain].to_numpy(np.float64, na_value=np.nan)
     steps = np.diff(np.sort(top, axis=0), axis=0)
-    may_count = (steps >= 1).all(axis=0) & (steps.sum(axis=0) < 1.5 * len(frame))
+    may_count = ~(steps < 1).any(axis=0) & (np.nansum(steps, axis=0) < 1.5 * len(frame))
     is_plain[is_plain] = ~may_count & (abs(top) < 1e15).any(axis=0)
     return ["number" if plain else role_of(frame.iloc[:, i]) for i, plain in enumerate(is_plain)]
 

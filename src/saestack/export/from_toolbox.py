@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import io
 
+from saestack.data.files.mat import load_mat
 from saestack.data.scaling import Scaling
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.sparse import SparseAutoencoder
@@ -68,13 +68,13 @@ def from_matlab(
 
 
 def _load(path: str | os.PathLike[str]) -> dict[str, list[Any]]:
-    with Path(path).open("rb") as stream:
-        try:
-            found = io.loadmat(stream, variable_names=_VARIABLES, spmatrix=False)
-        except Exception as error:  # SciPy raises a dozen kinds on a damaged file
-            raise ValueError(
-                f"{path} is damaged, or not a .mat file saved with '-v7' ({error})."
-            ) from error
+    Path(path).open("rb").close()  # a missing or unreadable file gets the system's own error
+    try:
+        found = load_mat(Path(path), _VARIABLES)
+    except Exception as error:  # SciPy raises a dozen kinds on a damaged file
+        raise ValueError(
+            f"{path} is damaged, or not a .mat file saved with '-v7' ({error})."
+        ) from error
     if missing := [name for name in _VARIABLES if name not in found]:
         raise ValueError(
             f"{path} lacks {', '.join(missing)}. In MATLAB, set net = network(autoenc), or to "

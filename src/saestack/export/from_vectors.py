@@ -9,6 +9,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from saestack.data.files.formats import kind_of
+from saestack.data.files.reading import read_table
 from saestack.data.files.variables import list_variables
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.sparse import SparseAutoencoder
@@ -27,7 +29,7 @@ def from_tutorial(
     classes: Sequence[Any] = _DIGITS,
     **settings: Any,
 ) -> SparseAutoencoder | StackedAutoencoder | AutoencoderClassifier:
-    """Build a fitted model from the tutorial's vectors, each an array or a .mat file with one.
+    """Build a fitted model from the tutorial's vectors, each an array, a .mat file or a text file.
 
     Parameters
     ----------
@@ -120,6 +122,8 @@ def _read(source: Vector) -> NDArray[np.float64]:
 
 def _load(path: Path) -> NDArray[Any]:
     path.open("rb").close()  # a missing or unreadable file gets the system's own error
+    if kind_of(path) == "text":
+        return read_table(path, header=False).frame.to_numpy()
     try:
         variables = list_variables(path)
         # A saved workspace holds many arrays; the tutorial names each file after its vector.

@@ -84,6 +84,9 @@ def _read_group(shard: Path, number: int, names: list[str], only: Sequence[str] 
 def _as_frame(table: Any, use_threads: bool = True) -> pd.DataFrame:
     # Without pandas' metadata a saved index is a column, which can serve as an ID.
     frame = table.to_pandas(ignore_metadata=True, use_threads=use_threads)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and str(column.type) == "int64":  # floats would round long IDs
+            frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     return frame.rename(columns={_INDEX: INDEX_COLUMN})
 
 

@@ -168,8 +168,10 @@ def _npz_variables(path: Path) -> Iterator[tuple[str, Variable]]:
 def _mat_variables(path: Path) -> Iterator[tuple[str, Variable]]:
     from scipy import io, sparse
 
+    from saestack.data.files.mat import load_mat
+
     def load(name: str) -> NDArray[Any]:
-        array = io.loadmat(path, variable_names=[name], spmatrix=False)[name]
+        array = load_mat(path, [name])[name]
         return _cells_as_values(array.toarray() if sparse.issparse(array) else array)
 
     if io.matlab.matfile_version(str(path))[0] == 2:

@@ -1,0 +1,63 @@
+"""Load a .mat file, but check it first: SciPy trusts its type codes, and a wrong one crashes it."""
+
+import math
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from scipy import io
+
+_HEADER_BYTES = 128
+_ARRAY, _COMPRESSED = 14, 15
+_VALUE_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_CELL, _STRUCT, _OBJECT, _SPARSE, _LAST_PLAIN_CLASS = 1, 2, 3, 5, 15
+
+
+def load_mat(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    """Return these variables, if every array in the file has the parts that it claims."""
+    if io.matlab.matfile_version(str(path))[0] == 1:
+        content = memoryview(path.read_bytes())
+        order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
+        for element in _elements(content[_HEADER_BYTES:], order):
+            _check(*element, order)
+    found: dict[str, Any] = io.loadmat(path, variable_names=names, appendmat=False, spmatrix=False)
+    for array in found.values():
+        if hasattr(array, "check_format"):
+            array.check_format()  # a sparse matrix's indices
+            _require(bool((array.indptr[1:] >= array.indptr[:-1]).all()))
+    return found
+
+
+def _check(kind: int, body: memoryview, order: str) -> None:
+    if kind == _COMPRESSED:
+        _check(*next(_elements(memoryview(zlib.decompress(body)), order)), order)
+    elif kind == _ARRAY and body:
+        parts = list(_elements(body, order))
+        flags, _ = struct.unpack(f"{order}II", parts[0][1])
+        array_class, is_complex = flags & 0xFF, flags >> 11 & 1
+        if array_class in (_CELL, _STRUCT, _OBJECT):
+            shape = struct.unpack(f"{order}{len(parts[1][1]) // 4}i", parts[1][1])
+            _require(math.prod(shape) <= len(body))
+        elif array_class <= _LAST_PLAIN_CLASS:  # flags, shape and name come before the values
+            _require(len(parts) == 4 + 2 * (array_class == _SPARSE) + is_complex)
+            _require(len(parts[1][1]) >= 8 and {part[0] for part in parts} <= _VALUE_TYPES)
+        for part in parts:
+            _check(*part, order)
+
+
+def _elements(content: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
+    while content:
+        kind, size = struct.unpack_from(f"{order}II", content)
+        start, end = 8, 8 + size + (-size % 8 if kind != _COMPRESSED else 0)
+        if kind >> 16:  # up to four bytes are packed into their tag
+            kind, size, start, end = kind & 0xFFFF, kind >> 16, 4, 8
+        _require(start + size <= min(end, len(content)))
+        yield kind, content[start : start + size]
+        content = content[end:]
+
+
+def _require(holds: bool) -> None:
+    if not holds:
+        raise ValueError("it is damaged or cut short. Save or fetch it again.")
