@@ -69,3 +69,7 @@ class TargetWarning(DataWarning):
 
 class LeakWarning(DataWarning):
     """The held-out score may be better than new rows would give."""
+
+
+class FaultyRowsWarning(DataWarning):
+    """A detector left out training rows that lie far from all the rest."""

@@ -22,6 +22,9 @@ def test_nan_and_infinity_in_fit_and_afterwards(make, table, value, message, row
     X, y = table
     bad = X.copy()
     bad[row, 4] = value
+    if np.isnan(value) and make().__sklearn_tags__().input_tags.allow_nan:
+        assert np.isfinite(make(max_iter=1).fit(bad, y).transform(bad)).all()
+        return
     with pytest.raises(ValueError, match=message):
         make(max_iter=1).fit(bad, y)
     with pytest.raises(ValueError, match=message):

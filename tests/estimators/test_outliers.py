@@ -71,8 +71,10 @@ def test_the_rows_that_set_the_threshold_are_not_trained_on(groups):
     first, second = (
         detector(validation_split="last").fit(rows, groups=groups) for rows in (X, changed)
     )
-    np.testing.assert_array_equal(first.score_samples(X), second.score_samples(X))
-    assert second.offset_ < first.offset_
+    np.testing.assert_array_equal(first.reconstruct(X), second.reconstruct(X))
+    np.testing.assert_array_equal(first.neighbourhood_.atoms, second.neighbourhood_.atoms)
+    assert (first.predict(changed[300:]) == -1).all()
+    assert (second.predict(changed[300:]) == -1).mean() < 0.1
 
 
 def test_a_column_that_never_moved_is_blamed_when_it_does():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from saestack import AutoencoderOutlierDetector, AutoencoderRegressor
+from saestack.data.inputs import Encoded
 from saestack.export import export
 
 onnx = pytest.importorskip("onnx")
@@ -64,8 +65,15 @@ def test_the_file_names_the_columns_that_it_takes(quick_fit, tmp_path):
     np.testing.assert_allclose(codes, model.transform(frame), atol=1e-5)
 
 
-def test_a_detector_flags_a_row_with_a_gap(tmp_path):
-    X = np.random.default_rng(0).normal(size=(200, 3))
-    export(AutoencoderOutlierDetector(max_iter=5, random_state=0).fit(X), tmp_path / "m.onnx")
-    found = run(tmp_path / "m.onnx", np.array([[0, 0, 0], [0, np.nan, 0]]))
-    assert found["label"].tolist() == [1, -1]
+def test_a_detector_treats_gaps_and_new_labels_as_in_python(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 2)) @ rng.normal(size=(2, 6))).add_prefix("s")
+    frame = (frame + 0.2 * rng.normal(size=frame.shape)).assign(kind=rng.choice(["a", "b"], 400))
+    model = AutoencoderOutlierDetector(max_iter=5, random_state=0).fit(frame[:300])
+    later = frame[300:].mask(rng.random((100, 7)) < 0.3)
+    later.iloc[0, -1], later.iloc[1] = "new", np.nan
+    export(model, tmp_path / "m.onnx", encoded=True)
+    rows = model.columns_.encode(later, fill=False)
+    found, expected = run(tmp_path / "m.onnx", rows), model.score_samples(Encoded(rows, None))
+    np.testing.assert_allclose(found["score"], expected, atol=2e-3)
+    assert found["label"][:2].tolist() == [-1, -1]

@@ -18,6 +18,8 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     layers = [Dense(*layer) for layer in zip(*parts, strict=True)]
     network = Network(tuple(layers), len(state.pop("hidden_layer_sizes_")))
     state["network_"] = topk_network(layers, state.pop("k_")) if "k_" in state else network
+    if "offset_" in state:  # a detector, with only the autoencoder's view
+        state["neighbourhood_"] = None
 
     columns, scaling = state.pop("columns_"), state.pop("scaling_")
     inputs = Inputs(None, scaling) if columns is None else Inputs.of_columns(columns)

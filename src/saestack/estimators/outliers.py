@@ -3,69 +3,47 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
-from saestack.compute.arrays import to_numpy
-from saestack.compute.chunked import FEW_ROWS
-from saestack.compute.rows import Block, Rows
+from saestack.compute.arrays import Floats, Mask
+from saestack.compute.pieces import in_pieces, map_rows
+from saestack.compute.rows import FEW_ROWS, Rows
 from saestack.data.inputs import Inputs
-from saestack.data.matrices import as_rows, check_weights, refuse_non_finite
-from saestack.data.scaling import Floats
+from saestack.data.matrices import as_frame, as_rows, check_weights
 from saestack.data.sources import Matrix
+from saestack.errors import FaultyRowsWarning
 from saestack.estimators.autoencoder import DecoderMixin
 from saestack.estimators.base import Estimator
+from saestack.estimators.judge import Cells, Judge, view_logs
 from saestack.estimators.layerwise import LayerwiseMixin, keep_stack, plan_stack
-from saestack.network.distance import Distance
-from saestack.network.layers import Layer, forward
+from saestack.network.distance import drawn_gaps
+from saestack.network.views import Balance, Reconstruction, Views
 from saestack.training import defaults, logs
 from saestack.training.copies import find_originals
+from saestack.training.detection import learn_views, threshold
 from saestack.training.holdout import held_out_mask
 from saestack.training.settings import chosen
 from saestack.training.stack import train_stack
+from saestack.training.suspects import learn_screen
 from saestack.training.trainer import Solver, Trainer
 
-Mask = NDArray[np.bool_]
-
-_SAMPLE_ELEMENTS = 2**23
-_THRESHOLD_ROWS = 2**18
-_ORDER_ROWS = 2048
-
-
-class _Scorer(NamedTuple):
-    """Scores a block from its scaled rows and their codes."""
-
-    decoders: Sequence[Layer]
-    residual: Distance
-    code: Distance
-
-    def scores(self, x: Floats, codes: Floats) -> Floats:
-        residual = x - forward(self.decoders, codes)
-        return -np.sqrt(self.residual.squared(residual) + self.code.squared(codes))
-
-    def shares(self, x: Floats, codes: Floats) -> Floats:
-        decoded = forward(self.decoders, codes)
-        # Unusual codes are blamed on the columns in which they decode to something unusual.
-        unusual = np.square(decoded - forward(self.decoders, self.code.mean[None]), dtype=float)
-        parts = self.residual.by_column(x - decoded)
-        parts += _as_shares(unusual) * self.code.squared(codes)[:, None]
-        return _as_shares(parts)
-
-
-def _as_shares(parts: Floats) -> Floats:
-    parts = parts + 1e-300
-    return np.asarray(parts / parts.sum(axis=1, keepdims=True))
+_SAMPLE_ELEMENTS, _SAMPLE_ROWS = 2**23, (1024, 2**14)
+_THRESHOLD_ROWS = 2**16
+_BLUR = 1 / 3  # of an indicator. Without it, every row of a rare category would be far out.
 
 
 @dataclass(eq=False, repr=False)
 class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     """Learn what normal rows are like, then flag new rows that differ (novelty detection).
 
-    A row is unusual if the autoencoder can't reconstruct it, or if its codes are unusual. Its
-    distance is √(d²(residual) + d²(codes)), where d is the Mahalanobis distance among normal rows.
+    A row is unusual if the atoms nearest to it can't rebuild it, if one cell doesn't fit the rest,
+    or if the autoencoder's residual or codes are unusual. It is judged on the cells that it has.
+    One with a new category, or under half of the usual cells, is always flagged.
 
     Parameters
     ----------
@@ -73,6 +51,9 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         "auto" is one layer.
     contamination : float, default=0.05
         The share of fresh normal rows that ``predict`` should flag: the rate of false alarms.
+    max_faulty : float, default=0.08
+        Up to this share of the training rows are left out as faulty, with a warning, if a clear
+        gulf parts them from the rest. 0 keeps them, as it should for a rare but normal state.
     validation_fraction : float, default=0.25
         The share of rows kept out of training, to set the threshold on.
     validation_split : {"auto", "random", "last"}, default="auto"
@@ -91,8 +72,13 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         The threshold: ``decision_function`` is ``score_samples`` less this.
     validation_split_ : str
         "random", "last", or "runs" for a time series.
+    faulty_rows_ : ndarray of int
+        The positions of the training rows that were left out.
     residual_distance_, code_distance_ : Distance
-        The two Mahalanobis distances. Each has a ``mean``, and ``squared(rows)`` gives d².
+        The autoencoder's two Mahalanobis distances. Each has a ``mean``, and ``squared(rows)``
+        gives d².
+    neighbourhood_, feature_views_, balance_, least_present_
+        The other views, the scale of each, and the least share of its cells that a row needs.
     layers_, coefs_, intercepts_, scaling_, columns_, stages_, diagnostics_
         As in `StackedAutoencoder`.
 
@@ -111,10 +97,12 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     fine_tune_weight_decay: float | str = "auto"
     fine_tune_max_iter: int | str = "auto"
     contamination: float = 0.05
+    max_faulty: float = 0.08
     validation_fraction: float = 0.25
     validation_split: str = "auto"
 
     novelty = True  # as in LocalOutlierFactor: it is for new rows, so there is no fit_predict
+    _takes_nan = True
 
     def fit(
         self,
@@ -126,20 +114,34 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     ) -> Self:
         """Learn from rows that are all, or nearly all, normal. ``y`` is ignored."""
         with self._training(afresh=not self.warm_start) as trainer:
-            self.inputs_ = vars(self).get("inputs_") or Inputs.learn(X)
+            self.inputs_ = vars(self).get("inputs_") or _inputs_without_clock(X)
             matrix, untrained = self._matrix(X), copy(self)
             weight = check_weights(sample_weight, matrix.shape[0])
+            weight = self._without_faulty_rows(trainer, matrix, weight)
             is_held = self._hold_out(trainer, matrix, groups)
-            threshold = self._threshold(self._learn(trainer, matrix, weight, ~is_held, is_held))
-            if self.validation_split_ == "runs":
-                threshold = untrained._allow_for_drift(threshold, trainer, matrix, weight)
+            near = self._learn(trainer, matrix, weight, ~is_held, is_held)
+            is_log = self.validation_split_ == "runs"
+            trials = untrained._drift_trials(trainer, matrix, weight, near) if is_log else []
+            self.balance_ = Balance.of(np.concatenate([near, *trials[1:]]))
+            limit, *tried = (
+                threshold(self.balance_.distance(held), self.contamination, is_log=is_log)
+                for held in (near, *trials)
+            )
+            limit += max(tried[1] - tried[0], 0) if tried else 0
             # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
-            self.offset_ = -(1.0001 * threshold + 0.01)
+            self.offset_ = -(1.0001 * limit + 0.01)
         return self
 
     def score_samples(self, X: object) -> Floats:
-        """Return minus each row's distance: the lower, the more abnormal."""
-        return self._apply(X, self._network.encoders, self._scorer.scores, float)
+        """Return minus each row's distance: the lower, the more abnormal.
+
+        Distances grow with the logarithm of a fault's size, and pass 1 in about 2% of normal rows.
+        """
+        encoders = self._network.encoders
+        if self.neighbourhood_ is None:  # a file of format 1 or 2 has only the autoencoder's view
+            squared = self._reconstruction.squared
+            return self._apply(X, encoders, lambda x, _: -np.sqrt(squared(x)), float)
+        return map_rows(self._judge.scores, self._matrix(X), self._views.width, self.n_jobs)
 
     def decision_function(self, X: object) -> Floats:
         """Return scores that are negative for outliers and positive for normal rows."""
@@ -150,11 +152,15 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def column_shares(self, X: object) -> Floats:
-        """Return each column's share of each row's squared distance. Each row adds up to 1.
+        """Return each column's share of the blame for each row's distance. Each row adds up to 1.
 
         For a DataFrame the columns are those in ``columns_.feature_names``.
         """
-        return self._apply(X, self._network.encoders, self._scorer.shares)
+        encoders = self._network.encoders
+        if self.neighbourhood_ is None:
+            shares = self._reconstruction.shares
+            return self._apply(X, encoders, lambda x, _: shares(x))
+        return map_rows(self._judge.shares, self._matrix(X), self._views.width, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -162,81 +168,129 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         return tags
 
     @property
-    def _scorer(self) -> _Scorer:
-        return _Scorer(self.network_.top, self.residual_distance_, self.code_distance_)
+    def _reconstruction(self) -> Reconstruction:
+        return Reconstruction(self.network_, self.residual_distance_, self.code_distance_)
+
+    @property
+    def _views(self) -> Views:
+        return Views(self._reconstruction, self.neighbourhood_, self.feature_views_)
+
+    @property
+    def _judge(self) -> Judge:
+        cells = Cells(self.inputs_)
+        return Judge(cells, self._views, self.balance_, self.least_present_, -2 * self.offset_)
+
+    def _without_faulty_rows(
+        self, trainer: Trainer, matrix: Matrix, weight: Floats | None
+    ) -> Floats:
+        """The rows' weights, with 0 for those that are plainly faulty."""
+        weight = np.ones(matrix.shape[0]) if weight is None else weight
+        counted = as_rows(trainer.runner.on_host(), matrix, index=np.flatnonzero(weight))
+        screen = learn_screen(_sample(counted, trainer.rng(), FEW_ROWS), self.max_faulty)
+        if screen is None:
+            self.faulty_rows_ = np.empty(0, np.intp)
+            return weight
+        is_faulty = np.asarray(map_rows(screen, matrix, matrix.shape[1], self.n_jobs))
+        self.faulty_rows_ = np.flatnonzero(is_faulty & (weight > 0))
+        message = (
+            f"{len(self.faulty_rows_):,} of the {counted.n_rows:,} training rows lie far from all "
+            "the rest, and were left out as faulty. Rows like them will be flagged."
+        )
+        FaultyRowsWarning(message, "max_faulty").give()
+        return weight * ~is_faulty
 
     def _hold_out(self, trainer: Trainer, matrix: Matrix, groups: ArrayLike | None) -> Mask:
         n_rows, fraction, rng = matrix.shape[0], self.validation_fraction, trainer.rng()
-        split = self.validation_split_ = chosen(self.validation_split, "random")
-        if self.validation_split == "auto" and groups is None:
-            first = self.inputs_.filled(matrix[:_ORDER_ROWS])
-            if logs.is_log(first[np.isfinite(first).all(axis=1)]):  # the others are refused later
-                self.validation_split_ = "runs"
-                return logs.ends_of_parts(n_rows, fraction)
-        originals = find_originals(Rows(trainer.runner.on_host(), matrix))
+        rows = Rows(trainer.runner.on_host(), matrix)
+        usual = logs.split_of(rows) if groups is None else "random"
+        split = self.validation_split_ = chosen(self.validation_split, usual)
+        if split == "runs":
+            return logs.ends_of_parts(n_rows, fraction)
+        originals = find_originals(rows)
         return held_out_mask(
             n_rows, fraction, split, groups=groups, originals=originals, random_state=rng
         )
 
     def _learn(
-        self, trainer: Trainer, matrix: Matrix, weight: Floats | None, seen: Mask, unseen: Mask
+        self, trainer: Trainer, matrix: Matrix, weight: Floats, seen: Mask, unseen: Mask
     ) -> Floats:
-        """Train on the `seen` rows, measure what is normal, and return the `unseen` distances."""
-        counts = np.ones(len(seen)) if weight is None else weight
-        if not (counts[seen].any() and counts[unseen].any()):
+        """Learn every view from the `seen` rows, and return `Views.logs` of the `unseen` ones."""
+        if not (weight[seen].any() and weight[unseen].any()):
             raise ValueError("Too few rows have a weight above zero to hold some out.")
         is_fresh = not self.__sklearn_is_fitted__()
-        data = self._scale(trainer, self.inputs_, matrix, counts * seen, learns=is_fresh)
-        rows = replace(data.rows, weight=None) if weight is None else data.rows
-        plan = plan_stack(self, [defaults.layer_width(rows.n_columns)], Solver(self.solver))
-        keep_stack(self, train_stack(trainer, plan, replace(data, rows=rows)))
-        size = max(_SAMPLE_ELEMENTS // max(rows.n_columns, 256), 1024)
-        x = to_numpy(rows.sample(size, trainer.rng()).block().x)
-        self.code_distance_ = Distance.of(forward(self._network.encoders, x))
-        self.residual_distance_ = Distance.of(x - self.network_.forward(x))
-        prepare, index = self.inputs_.prepare(), np.flatnonzero(counts * unseen)
-        held = as_rows(trainer.runner.on_host(), matrix, prepare=prepare, index=index)
-        held = held.sample(_THRESHOLD_ROWS, trainer.rng())
-        return -np.concatenate(held.map(self._score_block, self.hidden_layer_sizes_[0]))
+        data = self._scale(trainer, self.inputs_, matrix, weight * seen, learns=is_fresh)
+        if np.ptp(weight[weight > 0]) == 0:
+            data = replace(data, rows=replace(data.rows, weight=None))
+        plan = plan_stack(self, [defaults.layer_width(data.rows.n_columns)], Solver(self.solver))
+        keep_stack(self, train_stack(trainer, plan, data))
 
-    def _allow_for_drift(
-        self, threshold: float, trainer: Trainer, log: Matrix, weight: Floats | None
-    ) -> float:
-        """Raise the threshold to that of rows which are far in time from any training row.
+        cells, rng = Cells(self.inputs_), trainer.rng()
+        rows = _sample(data.raw, rng)
+        present = cells.present(rows)
+        self.least_present_ = 0.499 * float(np.median(present[present > 1e-9]))
+        rows = rows[present >= self.least_present_]
+        x = drawn_gaps(cells.scaled(rows).astype(self.inputs_.dtype), rng)
+        views = learn_views(self.network_, x, _blur(cells, len(x), rng), self.n_jobs, rng)
+        _, self.residual_distance_, self.code_distance_ = vars(views.reconstruction).values()
+        self.neighbourhood_, self.feature_views_ = views.neighbourhood, views.features
+
+        def held_logs(rows: Floats) -> Floats:
+            return view_logs(cells, views, rows)[cells.present(rows) >= self.least_present_]
+
+        held = as_rows(trainer.runner.on_host(), matrix, index=np.flatnonzero(weight * unseen))
+        work = partial(in_pieces, held_logs, width=views.width)
+        blocks = held.sample(_THRESHOLD_ROWS, rng).map(lambda block: work(block.x), views.width)
+        return np.concatenate(blocks)
+
+    def _drift_trials(
+        self, trainer: Trainer, log: Matrix, weight: Floats, near: Floats
+    ) -> list[Floats]:
+        """The logs of rows near to training rows in time, and of far ones; none if nothing drifts.
 
         Short runs share their slow drifts with the rows around them, and fresh rows won't. So
         trial models each leave out a whole quarter of the log, which is thinned if it is long.
         """
-        counted = np.arange(log.shape[0]) if weight is None else np.flatnonzero(weight)
+        counted = np.flatnonzero(weight)
         stride = -(-len(counted) // FEW_ROWS)
-        x, weight = log[counted[::stride]], None if weight is None else weight[counted[::stride]]
-        x = self.inputs_.filled(x)
-        refuse_non_finite(x)
-        if not logs.is_log(x, lag=-(-len(x) // 100)):  # it forgets well within a run
-            return threshold
+        x, weight = np.asarray(log[counted[::stride]]), weight[counted[::stride]]
+        if not logs.is_log(x):  # thinned, its rows are as good as independent
+            return []
 
-        def distances(seen: Mask, unseen: Mask) -> Floats:
+        def trial(seen: Mask, unseen: Mask) -> Floats:
             with trainer.aside(trainer.seed) as aside:
                 return copy(self)._learn(aside, x, weight, seen, unseen)
 
-        far = [distances(*fold) for fold in logs.folds(x) if not trainer.interrupted]
+        far = [trial(*fold) for fold in logs.folds(x) if not trainer.interrupted]
         if trainer.interrupted:
-            return threshold
-        near = threshold
+            return []
         if stride > 1:  # thinning changes the distances too, so compare like with like
             is_held = logs.ends_of_parts(len(x), self.validation_fraction)
-            near = self._threshold(distances(~is_held, is_held))
-        return threshold * max(1, self._threshold(np.concatenate(far)) / max(near, 1e-9))
+            near = trial(~is_held, is_held)
+        return [near, np.concatenate(far)]
 
-    def _score_block(self, block: Block) -> Floats:
-        return self._scorer.scores(block.x, forward(self._network.encoders, block.x))
 
-    def _threshold(self, distances: Floats) -> float:
-        """The distance that a fresh normal row exceeds with probability `contamination`."""
-        # A fresh row beats the kth largest of n with probability k/(n + 1): Weibull's quantile.
-        threshold = np.quantile(distances, 1 - self.contamination, method="weibull")
-        shortfall = 1 / (self.contamination * (len(distances) + 1))
-        if shortfall > 1:  # too few rows to see that far, so take the tail to be exponential
-            start = np.quantile(distances, 0.75)
-            threshold += (distances[distances >= start] - start).mean() * np.log(shortfall)
-        return float(threshold)
+def _inputs_without_clock(X: object) -> Inputs:
+    """Or every later row would be an outlier."""
+    inputs, frame = Inputs.learn(X), as_frame(X)
+    if frame is None or inputs.columns is None:
+        return inputs
+    from saestack.data.clocks import direction
+
+    clocks = {str(name): "id" for name, column in frame.items() if direction(column)}
+    if 0 < len(clocks.keys() & inputs.columns.used_names) < len(inputs.columns.used_names):
+        return Inputs.of_columns(inputs.columns.learn(frame, clocks), has_names=inputs.has_names)
+    return inputs
+
+
+def _sample(raw: Rows, rng: np.random.Generator, most: int = _SAMPLE_ROWS[1]) -> Floats:
+    size = int(np.clip(_SAMPLE_ELEMENTS // raw.n_columns, _SAMPLE_ROWS[0], most))
+    return np.asarray(raw.sample(size, rng).block().x)
+
+
+def _blur(cells: Cells, n_rows: int, rng: np.random.Generator) -> Floats | float:
+    """Scaled noise for the indicators of so many rows."""
+    if not cells.categories.size:
+        return 0.0
+    scaling, deviations = cells.inputs.scaling, _BLUR * cells.categories.any(axis=1)
+    noise = rng.standard_normal((n_rows, len(deviations))) * deviations
+    return scaling.transform(scaling.offset + noise, cells.inputs.dtype)

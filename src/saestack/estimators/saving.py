@@ -39,6 +39,9 @@ _CLASSES = {
     "Window": "network.patches.Window",
     "Diagnostics": "training.diagnostics.Diagnostics",
     "Distance": "network.distance.Distance",
+    "Neighbourhood": "network.views.Neighbourhood",
+    "FeatureView": "network.views.FeatureView",
+    "Balance": "network.views.Balance",
     "Evaluation": "estimators.evaluation.Evaluation",
     "Stage": "training.trainer.Stage",
 }

@@ -31,6 +31,8 @@ def check_whole(model: Estimator) -> None:
         _check_distance("residual_distance_", model.residual_distance_, n_scaled)
         _check_distance("code_distance_", model.code_distance_, network.encoders[-1].n_outputs)
         _check_floats("offset_", model.offset_)
+        if model.neighbourhood_ is not None:
+            _check_views(model, n_scaled)
     elif hasattr(model, "predict"):
         _check_scaling("target_scaling_", model.target_scaling_, n_outputs)
         _require(model.is_single_target_ in (False, n_outputs == 1), "is_single_target_")
@@ -87,6 +89,18 @@ def _check_scaling(name: str, scaling: Scaling, n_columns: int) -> int:
     _check_floats(f"{name}.rotation", scaling.rotation, n_columns, n_scaled)
     _check_floats(f"{name}.unrotation", scaling.unrotation, n_scaled, n_columns)
     return n_scaled
+
+
+def _check_views(model: Estimator, width: int) -> None:
+    near, n_views = model.neighbourhood_, 3 + len(model.feature_views_)
+    _check_floats("neighbourhood_.atoms", near.atoms, len(near.atoms), width)
+    _check_floats(
+        "neighbourhood_.variances", near.variances, len(near.atoms), len(near.whole.gains)
+    )
+    _check_distance("neighbourhood_.residual", near.residual, width)
+    _check_distance("neighbourhood_.whole", near.whole, width)
+    _check_floats("balance_", np.array([model.balance_.slopes, model.balance_.levels]), 2, n_views)
+    _check_floats("least_present_", model.least_present_)
 
 
 def _check_distance(name: str, distance: Distance, width: int) -> None:

@@ -18,7 +18,7 @@ from saestack.export.scaling import scale, unscale
 
 
 def program_of(model: Estimator, encoded: bool) -> Program:
-    names, fill_values = exported_input(model, encoded)
+    names, fill_values = exported_input(model, encoded).names, model.inputs_.fill
     network = model.network_
     program = Program(len(model.scaling_.offset), names, np.dtype(model.inputs_.dtype))
     x = program.let("x", Term("floats", Term("name", "X")))
@@ -43,7 +43,7 @@ def program_of(model: Estimator, encoded: bool) -> Program:
     else:
         program.output("reconstruction", unscale(model.scaling_, program, last), program.n_features)
     if isinstance(model, AutoencoderOutlierDetector):
-        detect(model, program, x - last, codes)
+        detect(model, program, x)
     return program
 
 

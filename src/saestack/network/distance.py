@@ -1,13 +1,20 @@
 """The Mahalanobis distance from a cloud of rows, kept sound when rows are few or columns many."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from sklearn.utils.extmath import randomized_svd
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Array, Floats, Mask
 
+FILL_STEPS = 10
+TINY = 1e-20
 _MOST_DIRECTIONS = 256
+_FOLDS, _RUN = 4, 8  # rows are dealt to the folds in runs, since windows overlap their neighbours
+_FILL_ROUNDS = 8
 _ROUNDING = 1e-8  # a variance well above that of float32's rounding, in scaled units
 
 
@@ -46,6 +53,38 @@ class Distance:
         )
         return cls(mean, directions, gains, float(rest))
 
+    @classmethod
+    def cross_checked(cls, rows: Floats, floor: float = 1e-4) -> "Distance":
+        """As `of`, but each direction's variance is that of rows which took no part in finding it.
+
+        So a faint direction that is real stays faint, however few rows there are for each column.
+        No variance is less than `floor` times the mean one.
+        """
+        n_rows, n_columns = rows.shape
+        if n_columns > 2 * _MOST_DIRECTIONS or n_rows < _FOLDS * _RUN:
+            return cls.of(rows)
+        mean, fold = rows.mean(axis=0, dtype=np.float64), np.arange(n_rows) // _RUN % _FOLDS
+        parts = (rows[fold == number] - mean for number in range(_FOLDS))
+        own = np.array([part.T @ part for part in parts]) / n_rows
+        others = np.linalg.eigh(own.sum(axis=0) - own).eigenvectors
+        variances = isotonic_regression((own @ others * others).sum(axis=(0, 1))).x
+        gains = (np.maximum(variances, 0) + floor * variances.mean() + _ROUNDING) ** -0.5
+        found = mean, np.linalg.eigh(own.sum(axis=0)).eigenvectors, gains
+        mean, directions, gains = (np.ascontiguousarray(part, rows.dtype) for part in found)
+        return cls(mean, directions, gains, 0.0)
+
+    def precision(self, variances: Floats | float = 1.0) -> "Precision":
+        """The inverse covariance, if each direction varies so many times as much as usual."""
+        along = (self.gains + self.rest) ** 2 / variances - self.rest**2
+        return Precision(self.directions, along, self.rest**2)
+
+    def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Rows of the Gaussian for which this is the Mahalanobis distance."""
+        noise = rng.standard_normal((n_rows, len(self.mean))).astype(self.mean.dtype)
+        elsewhere = self.rest and 1 / self.rest
+        along = noise @ self.directions * (1 / (self.gains + self.rest) - elsewhere)
+        return self.mean + along @ self.directions.T + elsewhere * noise
+
     def by_column(self, rows: Floats) -> Floats:
         """Each column's part of the squared distance."""
         return np.square(self._whitened(rows - self.mean), dtype=np.float64)
@@ -58,3 +97,74 @@ class Distance:
 
     def _whitened(self, centred: Floats) -> Floats:
         return (centred @ self.directions * self.gains) @ self.directions.T + self.rest * centred
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """P = directions · diag(along) · directionsᵀ + rest·I. `along` may differ from row to row."""
+
+    directions: Floats
+    along: Floats
+    rest: float
+
+    def __call__(self, centred: Floats) -> Floats:
+        return (centred @ self.directions * self.along) @ self.directions.T + self.rest * centred
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.along @ np.square(self.directions.T) + self.rest
+
+    def surprises(self, centred: Floats) -> Floats:
+        """(Pv)ᵢ²/Pᵢᵢ: what would come off d² if cell i alone took its likeliest value."""
+        return np.square(self(centred) / np.sqrt(self.diagonal), dtype=np.float64)
+
+    def moves(self, centred: Floats, gaps: Mask, n_steps: int = FILL_STEPS) -> Floats:
+        """What to add to the cells in `gaps` for the least d²."""
+        return conjugate_gradients(self, -self(centred), gaps / self.diagonal, n_steps)
+
+
+def row_dot(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.vecdot(a, b)[:, None])
+
+
+def conjugate_gradients(
+    product: Callable[[Array], Array],
+    residual: Array,
+    preconditioner: Array,
+    n_steps: int,
+    dot: Callable[[Array, Array], Array] = row_dot,
+    keep: Callable[[Array], Array] = lambda value: value,
+) -> Array:
+    """Solve product(z) = residual for each row, in the cells whose `preconditioner` isn't 0.
+
+    The steps are fixed, so that an exported formula, which brings `dot` and `keep`, takes the same.
+    """
+    direction = keep(residual * preconditioner)
+    solution, size = keep(direction * 0.0), dot(residual, direction)
+    for _ in range(n_steps):
+        image = keep(product(direction))
+        step = keep(size / (dot(direction, image) + TINY))
+        solution, residual = keep(solution + direction * step), keep(residual - image * step)
+        steepest = keep(residual * preconditioner)
+        size, before = dot(residual, steepest), size
+        direction = keep(steepest + direction * (size / (before + TINY)))
+    return solution
+
+
+def drawn_gaps(x: Floats, rng: np.random.Generator) -> Floats:
+    """x with each NaN drawn from the Gaussian that suits the rest: stochastic EM.
+
+    Likeliest values would make the columns seem to follow each other more closely than they do.
+    """
+    gaps = np.isnan(x)
+    if not gaps.any():
+        return x
+    x = np.where(gaps, 0, x)
+    x += gaps * (x.sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1)).astype(x.dtype)
+    rows = gaps.any(axis=1)
+    for _ in range(_FILL_ROUNDS):
+        distance = Distance.of(x)
+        # The likeliest values about a centre that is itself drawn are a fair draw.
+        centres = distance.draw(int(rows.sum()), rng)
+        x[rows] += distance.precision().moves(x[rows] - centres, gaps[rows])
+    return x

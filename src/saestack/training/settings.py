@@ -101,6 +101,7 @@ RULES = PER_LAYER | {
     "image_shape": _shape(2, "(height, width) or (height, width, channels)"),
     "signal_shape": _shape(1, "(length,) or (length, channels)"),
     "contamination": number(lambda value: 0 < value <= 0.5, "a number above 0, up to 0.5"),
+    "max_faulty": number(lambda value: 0 <= value <= 0.25, "a number from 0 to 0.25"),
 }
 _NOISY = ("masking_noise", "gaussian_noise", "fine_tune_dropout", "fine_tune_consistency")
 

@@ -1,0 +1,72 @@
+"""Learn a detector's views of normal rows, and its threshold."""
+
+import numpy as np
+
+from saestack.compute.arrays import Floats
+from saestack.compute.pieces import map_rows
+from saestack.network.atoms import NEIGHBOURS, Index, LocalCode, nearest
+from saestack.network.distance import Distance
+from saestack.network.layers import forward
+from saestack.network.network import Network
+from saestack.network.views import Neighbourhood, Reconstruction, Views
+
+_MOST_ATOMS, _FEWEST_ATOMS, _ATOM_ELEMENTS = 2048, 64, 2**22
+_ROWS_IN_ATOM = 5
+_ROWS_IN_VARIANCE = 64
+_LEAST_VARIANCE = 0.03  # of the usual one
+
+
+def learn_views(
+    network: Network, x: Floats, noise: Floats | float, n_jobs: int | None, rng: np.random.Generator
+) -> Views:
+    """From scaled normal rows with no gaps, and the `noise` that their indicators are allowed."""
+    blurred = x + noise
+    codes = forward(network.encoders, x)
+    residual = Distance.cross_checked(blurred - forward(network.top, codes))
+    reconstruction = Reconstruction(network, residual, Distance.of(codes))
+
+    atoms = _learn_atoms(x, n_jobs, rng)
+    width = max(len(atoms), NEIGHBOURS * x.shape[1])
+    rebuilt = map_rows(lambda rows: LocalCode.of(rows, atoms).rebuilt, x, width, n_jobs)
+    local = Distance.cross_checked(blurred - rebuilt, _LEAST_VARIANCE)
+    whole = Distance.cross_checked(blurred)
+    squares = np.square((blurred - whole.mean) @ whole.directions * (whole.gains + whole.rest))
+    near = _nearest_rows(atoms, x, _ROWS_IN_VARIANCE, n_jobs)
+    variances = sum(squares[rows] for rows in near.T) / near.shape[1] + _LEAST_VARIANCE
+    return Views(reconstruction, Neighbourhood(atoms, local, whole, np.asarray(variances)))
+
+
+def _nearest_rows(points: Floats, x: Floats, count: int, n_jobs: int | None) -> Index:
+    return map_rows(lambda some: nearest(some, x, count), points, len(x), n_jobs)
+
+
+def _learn_atoms(x: Floats, n_jobs: int | None, rng: np.random.Generator) -> Floats:
+    """Blends of neighbouring rows that differ.
+
+    There are fewer atoms than rows, and the blends' weights are random and thrown away, so the
+    rows can't be solved for.
+    """
+    distinct = x[np.unique(x @ rng.standard_normal(x.shape[1]), return_index=True)[1]]
+    room = np.clip(_ATOM_ELEMENTS // x.shape[1], _FEWEST_ATOMS, _MOST_ATOMS)
+    seeds = rng.permutation(len(distinct))[: np.clip(2 * len(distinct) // 3, 1, room)]
+    members = np.sort(_nearest_rows(distinct[seeds], distinct, _ROWS_IN_ATOM, n_jobs))
+    weights = rng.uniform(2, 3, members.shape).astype(x.dtype)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.asarray(np.einsum("ak,akd->ad", weights, distinct[members]))
+
+
+def threshold(distances: Floats, rate: float, *, is_log: bool) -> float:
+    """The distance that a fresh normal row exceeds at this rate."""
+    n_rows = float(len(distances))
+    if is_log and np.ptp(distances):  # rows that resemble their neighbours count for fewer
+        centred = distances - distances.mean()
+        likeness = max(centred[1:] @ centred[:-1] / (centred @ centred), 0)
+        n_rows = max(n_rows * (1 - likeness) / (1 + likeness), 2)
+    # A fresh row beats the kth largest of n with probability k/(n + 1): Weibull's quantile.
+    rank = rate * (n_rows + 1)
+    found = np.quantile(distances, np.clip(1 - (rank - 1) / max(n_rows - 1, 1), 0, 1))
+    if rank < 1:  # too few rows to see that far, so take the tail to be exponential
+        start = np.quantile(distances, 0.75)
+        excess = distances[distances >= start] - start
+        found += excess.sum() * (rank ** (-1 / len(excess)) - 1)  # allowing for doubt of its scale
+    return float(found)
