@@ -14,10 +14,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from saestack import TopKAutoencoder, load, save
 from saestack.compute.arrays import to_numpy
-from saestack.compute.codes import largest
+from saestack.compute.codes import largest, largest_overall
 from saestack.compute.rows import Rows
 from saestack.compute.runner import running
-from saestack.network.topk_objective import Dictionary
+from saestack.network.topk_objective import Dictionary, Form
 from saestack.solvers.problem import State
 from saestack.solvers.rowwise import rowwise
 from saestack.training import topk_defaults
@@ -26,7 +26,7 @@ OTHER_START = "Weighted and repeated rows give the same J, but other starts and 
 
 
 @parametrize_with_checks(
-    [TopKAutoencoder()],
+    [TopKAutoencoder(), TopKAutoencoder(selection="batch", n_epochs=5)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": OTHER_START,
         "check_sample_weight_equivalence_on_sparse_data": OTHER_START,
@@ -73,19 +73,32 @@ def test_selection_equals_a_full_sort(seed):
     n_units = int(rng.integers(1, 700))
     k = int(rng.integers(1, min(n_units, 24) + 1))
     z = rng.standard_normal((9, n_units)).round(seed % 4)  # rounding makes ties
-    units, values = largest(z, k)
+    units, values = largest(z, k)[:2]
     assert_array_equal(np.sort(values), np.sort(z)[:, -k:])
     assert_array_equal(np.take_along_axis(z, units, 1), values)
     assert all(len(set(row)) == k for row in units)
+    overall = largest_overall(z, k)
+    assert_array_equal(np.sort(overall.values, None), np.sort(z, None)[-9 * k :])
+    assert_array_equal(z[overall.rows, overall.units[:, 0]], overall.values[:, 0])
     z[3] = np.nan  # as when training diverges
     assert_array_equal(np.delete(largest(z, k).units, 3, 0), np.delete(units, 3, 0))
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
-def test_gradient_equals_autograd(device):
+@pytest.mark.parametrize(
+    "form",
+    [
+        Form((25_000,), 5),  # wide enough to be split
+        Form((2000, 9000, 25_000), 5),
+        Form((200,), 5, by_batch=True),
+        Form((10, 50, 200), 5, by_batch=True),
+    ],
+)
+def test_gradient_equals_autograd(form, device):
     torch = pytest.importorskip("torch")
     rng = np.random.default_rng(0)
     X, weight = 3 * rng.standard_normal((300, 12)) + 5, rng.random(300)
+    X[7] *= 40
     found = {}
 
     def record(kind, first, values, gradient):
@@ -93,25 +106,30 @@ def test_gradient_equals_autograd(device):
 
     with running(2, device) as runner:
         rows = Rows(runner, X, weight=weight).cached()
-        objective, theta = Dictionary.start(rows, 25_000, 5, 0, rng)  # wide enough to be split
+        objective, theta = Dictionary.start(rows, form, 0, rng)
         theta += runner.put(0.1 * rng.standard_normal(len(theta)))
         loss = objective.descend(theta, [rows], record, leeway=0)["loss"]
 
     parameters = objective.unpack(torch.tensor(to_numpy(theta)))
     atoms, free, log_gain, bias, offset = leaves = [p.requires_grad_() for p in parameters]
-    centre, size, mixer = objective.frame.like(atoms)
+    centre, size, radius, mixer = objective.frame.like(atoms)
     x = (torch.tensor(X) - centre) / size
     z = x @ mixer @ (log_gain.exp() * atoms + free).T + bias.T
-    codes = torch.where(z >= z.topk(5).values[:, -1:], z.relu(), 0)
-    total = torch.tensor(weight) @ (codes @ atoms + offset - x).square().sum(1) / 2
+    bar = z.flatten().topk(5 * 300).values[-1] if form.by_batch else z.topk(5).values[:, -1:]
+    codes = torch.where(z >= bar, z.relu(), 0)
+    errors = sum((codes[:, :n] @ atoms[:n] + offset - x).square().sum(1) for n in form.widths)
+    damping = (radius / x.norm(dim=1)).clamp(max=1) ** 2
+    assert (damping < 1).nonzero().tolist() == [[7]]
+    total = torch.tensor(weight) * damping @ errors / 2
     total.backward()
     assert_allclose(float(loss), total.item() * size**2 / weight.sum())
     for kind, leaf in zip(parameters._fields, leaves, strict=True):
         gradient = np.concatenate([part for _, part in sorted(found[kind].items())])
-        assert_allclose(gradient, leaf.grad, atol=1e-9)
+        assert_allclose(gradient, leaf.grad, atol=1e-8)
     (W1, b1, _), (W2, b2, _) = (layer.to_numpy() for layer in objective.layers(theta))
-    residual = dense_codes(X @ W1 + b1, 5) @ W2 + b2 - X
-    assert_allclose(np.average((residual**2).sum(1), weights=weight) / 2, float(loss))
+    assert_allclose(X @ W1 + b1, size * z.detach(), atol=1e-9)
+    assert_allclose(W2, atoms.detach())
+    assert_allclose(b2, (size * offset[0] + centre).detach())
 
 
 def test_outputs_follow_the_formula(model, digits):
@@ -155,7 +173,7 @@ def test_recovers_planted_atoms():
 def test_idle_units_are_revived():
     rng = np.random.default_rng(0)
     with running(1) as runner:
-        objective, theta = Dictionary.start(Rows(runner, planted(2000)[0]), 64, 3, 0, rng)
+        objective, theta = Dictionary.start(Rows(runner, planted(2000)[0]), Form((64,), 3), 0, rng)
         objective.unpack(theta).bias[:20] = -1e3
         state = State(theta)
         list(rowwise(objective, state, rng, topk_defaults.schedule(2000, 8)))
@@ -167,7 +185,7 @@ def test_solver_resumes_from_theta_and_iteration_to_the_bit():
     schedule = topk_defaults.schedule(1000, 4)
     with running(1) as runner:
         rows = Rows(runner, planted(1000)[0])
-        objective, theta = Dictionary.start(rows, 96, 3, 0, np.random.default_rng(0))
+        objective, theta = Dictionary.start(rows, Form((96,), 3), 0, np.random.default_rng(0))
 
         def run(state, n_rounds=None):
             list(islice(rowwise(objective, state, np.random.default_rng(1), schedule), n_rounds))
@@ -192,7 +210,8 @@ def test_a_few_huge_rows_do_not_spoil_the_rest():
     X[::100, 0] += 100
     model = quick(80, scaling=None).fit(X)
     assert recovered(atoms, model) > 0.9
-    assert model.score(X) > 0.95
+    assert model.score(X) > 0.9
+    assert_allclose(model.reconstruct(X[::100])[:, 0], 100, rtol=0.05)
 
 
 def test_a_row_of_no_data_markers_does_not_flatten_the_rest():
@@ -307,6 +326,11 @@ def test_codes_feed_a_model_that_needs_32_bit_indices():
     ("settings", "message"),
     [
         ({"n_components": 8, "k": 9}, "k=9 is more than the n_components=8"),
+        ({"n_components": 8, "nested": (4, 16)}, r"nested=\(4, 16\) is more than"),
+        ({"nested": (8, 8)}, "nested must be rising"),
+        ({"nested": ()}, "nested must be rising"),
+        ({"selection": "column"}, "selection must be"),
+        ({"mixed_precision": True}, "needs a device"),
         ({"k": 0}, "k must be"),
         ({"k": 2.5}, "k must be"),
         ({"n_epochs": 0}, "n_epochs must be"),

@@ -88,6 +88,10 @@ BUILDERS = {
     "two targets": (lambda: AutoencoderRegressor((5,), **TUNED), "plain", rows()[:, :2] * [1, 1e9]),
     "detector": (lambda: AutoencoderOutlierDetector((3,), **QUICK), "heavy"),
     "wide detector": (lambda: AutoencoderOutlierDetector((4,), **QUICK), "wide"),
+    "thresholds": (
+        lambda: saestack.TopKAutoencoder(16, k=3, selection="batch", random_state=0),
+        "plain",
+    ),
     "top-k": (lambda: saestack.TopKAutoencoder(16, k=3, random_state=0), "plain"),
 }
 

@@ -25,7 +25,11 @@ def reference(config, tensors):
     if config.get("rescale_acts_by_decoder_norm"):
         lengths = np.linalg.norm(W_dec, axis=1)
         z, W_dec = z * lengths, W_dec / lengths[:, None]
-    codes = np.where(z >= np.sort(z)[:, [-3]], np.maximum(z, 0), 0)
+    is_kept = z >= np.sort(z)[:, [-3]]
+    if config["architecture"] != "topk" and config.get("activation_fn_str") != "topk":
+        bar = np.exp(tensors.get("log_threshold", -np.inf))
+        is_kept = z > tensors.get("threshold", tensors.get("topk_threshold", bar))
+    codes = np.where(is_kept, np.maximum(z, 0), 0)
     return codes, codes @ W_dec + b_dec
 
 
@@ -79,6 +83,57 @@ def test_import_computes_what_saelens_does(config, dtype, tmp_path):
     assert_computes(load(tmp_path / "model.safetensors"), *written)
 
 
+THRESHOLDS = np.linspace(-0.2, 1, 40)
+TRAINING = {"rescale_acts_by_decoder_norm": True, "k": 3.0}
+
+
+@pytest.mark.parametrize(
+    ("config", "tensors"),
+    [
+        ({"architecture": "standard"}, {}),
+        (VERSION_5 | {"activation_fn_str": "relu"}, {}),
+        ({"architecture": "jumprelu"}, {"threshold": THRESHOLDS}),
+        ({"architecture": "jumprelu"}, {"log_threshold": THRESHOLDS - 1}),
+        (TRAINING | {"architecture": "batchtopk"}, {"topk_threshold": np.array(0.2)}),
+        (
+            TRAINING | {"architecture": "matryoshka_batchtopk", "matryoshka_widths": [10, 40]},
+            {"topk_threshold": np.array(0.2)},
+        ),
+    ],
+)
+def test_models_with_thresholds_come_in_and_go_out_again(config, tensors, tmp_path):
+    written = write(tmp_path, config, tensors)
+    save(from_saelens(tmp_path), tmp_path / "model.safetensors")
+    model = load(tmp_path / "model.safetensors")
+    assert 0 < model.transform(X).nnz < 0.9 * 200 * 40
+    assert model.nested == config.get("matryoshka_widths")
+    assert_computes(model, *written)
+    to_saelens(model, tmp_path / "again")
+    assert_computes(from_saelens(tmp_path / "again"), *written)
+
+
+def test_batch_selection_goes_out_as_jumprelu_with_the_users_names(tmp_path):
+    model = fitted(selection="batch", nested=(10,))
+    to_saelens(model, tmp_path, model_name="gpt2", hook_name="blocks.2.attn.hook_z")
+    config = json.loads((tmp_path / "cfg.json").read_text())
+    assert (config["architecture"], config["reshape_activations"]) == ("jumprelu", "hook_z")
+    assert config["metadata"]["model_name"] == "gpt2"
+    assert config["metadata"]["hook_name"] == "blocks.2.attn.hook_z"
+    assert_computes(model, config, load_file(tmp_path / "sae_weights.safetensors"))
+
+
+def test_gemma_scope_is_read_from_its_file_or_its_folder(tmp_path):
+    _, tensors = write(tmp_path, tensors={"threshold": THRESHOLDS})
+    (path := tmp_path / "gemma" / "params.npz").parent.mkdir()
+    np.savez(path, **tensors)
+    for source in (path, path.parent):
+        config = {"architecture": "jumprelu", "apply_b_dec_to_input": False}
+        assert_computes(from_saelens(source), config, tensors)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match=r"params\.npz is damaged"):
+        from_saelens(path)
+
+
 def test_bfloat16_is_widened(tmp_path):
     torch = pytest.importorskip("torch")
     from safetensors.torch import save_file as save_tensors
@@ -95,20 +150,23 @@ def test_bfloat16_is_widened(tmp_path):
     [
         *(
             ({"architecture": name}, {}, name)
-            for name in ("standard", "gated", "jumprelu", "batchtopk", "topk_transcoder")
+            for name in ("gated", "abstopk", "jumprelu_transcoder")
         ),
         *(
             ({"normalize_activations": name}, {}, name)
             for name in ("layer_norm", "constant_norm_rescale", "expected_average_only_in")
         ),
         (VERSION_5 | {"activation_fn_kwargs": {"k": 3, "signed": True}}, {}, "abstopk"),
+        (VERSION_5 | {"activation_fn_str": "tanh-relu"}, {}, "tanh-relu"),
+        ({"architecture": "jumprelu"}, {}, "lacks 'threshold'"),
+        ({"architecture": "jumprelu"}, {"threshold": np.ones(39)}, "1 or 40 thresholds"),
         ({}, {"W_skip": np.eye(12)}, "W_skip"),
         ({}, {"scaling_factor": np.full(40, 2.0)}, "scaling_factor"),
         ({}, {"b_enc": None}, "lacks 'b_enc'"),
         ({}, {"b_enc": np.zeros(1)}, "shapes"),
         ({}, {"b_dec": np.zeros(1)}, "shapes"),
         ({}, {"b_dec": np.full(12, np.nan)}, "NaN"),
-        ({}, {"b_enc": np.zeros(40, np.int8)}, "I8"),
+        ({}, {"b_enc": np.zeros(40, np.int8)}, "int8"),
         ({"d_in": 13}, {}, "d_in"),
         ({"k": 41}, {}, "k=41"),
         ({"k": "auto"}, {}, "k must be"),

@@ -140,7 +140,9 @@ def test_top_k_lists_every_units_rows_and_is_compared_with_pca(report, embedding
     text = report(model, X, row_names=[f"word{i}" for i in range(len(X))]).text
     for unit, code in enumerate(model.transform(X).toarray().T):
         if code.any():
-            assert f" {unit} {np.count_nonzero(code)} word{code.argmax()} " in text
+            used = code[code > 0]
+            often = f"{len(used)} ({len(used) / len(X):.2%}) {used.mean(dtype=float):.3g}"
+            assert f" {unit} {often} word{code.argmax()} ({code.max():.3g}) " in text
     assert f"keep {model.score(X):.1%} of the variance" in text
     baseline = float(re.search(r"PCA with 3 components, at ([\d.]+)%", text)[1]) / 100
     expected = PCA(3).fit(model.scaling_.transform(X)).explained_variance_ratio_.sum()

@@ -58,17 +58,19 @@ class Expansion:
         return self.expand(self.narrow[where])
 
 
-def in_chunks(array: Any) -> Chunked:
+def in_chunks(array: Any, n_row_axes: int = 1) -> Chunked:
     """Anything that slices, such as an HDF5 or Zarr array, read in multiples of its own chunks.
 
-    All axes after the first are flattened, so a stack of images has one row for each.
+    The other axes than the rows' are flattened, so a stack of images has one row for each.
     """
     if isinstance(array, Chunked):
         return array
-    n_rows, width = array.shape[0], math.prod(array.shape[1:])
-    spans = chunk_spans(n_rows, width, (getattr(array, "chunks", None) or (1,))[0])
+    rows_each, width = math.prod(array.shape[1:n_row_axes]), math.prod(array.shape[n_row_axes:])
+    spans = chunk_spans(
+        array.shape[0], rows_each * width, (getattr(array, "chunks", None) or (1,))[0]
+    )
     chunks = [partial(_read, array, span, width) for span in spans]
-    return Chunked(chunks, [span.stop - span.start for span in spans], width)
+    return Chunked(chunks, [rows_each * (span.stop - span.start) for span in spans], width)
 
 
 def _read(array: Any, span: slice, width: int) -> NDArray[Any]:

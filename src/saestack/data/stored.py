@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -19,24 +19,31 @@ if TYPE_CHECKING:
 
 
 def open_matrix(
-    path: str | os.PathLike[str], *, variable: str | None = None, drop: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    *,
+    variable: str | None = None,
+    drop: Sequence[str] = (),
+    layout: Literal["stack", "cube"] = "stack",
 ) -> Any:
     """Open data that may not fit in memory, to pass as X to any estimator.
 
     Parameters
     ----------
     path : path
-        A .npy, HDF5 or Parquet file, a Zarr store, or a folder of .npy or Parquet shards. Shards
-        are taken in the order of their names, with "part-2" before "part-10".
+        A .npy, .safetensors, HDF5 or Parquet file, a Zarr store, or a folder of .npy or Parquet
+        shards. Shards are taken in the order of their names, with "part-2" before "part-10".
     variable : str, optional
-        Which array of an HDF5 file or a Zarr group, if it has several matrices.
+        Which array of the file or the Zarr group, if it has several matrices.
     drop : sequence of str
         Parquet columns to leave out, such as the target.
+    layout : {"stack", "cube"}, default="stack"
+        For three axes or more: whether a row is all that follows the first axis, as a picture is,
+        or only the last, as a token is in (batch, sequence, width).
     """
     from saestack.data.files.reading import open_stream
 
     path, drop = Path(path), [drop] if isinstance(drop, str) else list(drop)
-    stream = open_stream(path, variable=variable, layout="stack")
+    stream = open_stream(path, variable=variable, layout=layout)
     if stream is None:
         raise ValueError(
             f"{path} can't be streamed. Give a .npy, HDF5 or Parquet file, a Zarr store, or a "

@@ -33,6 +33,7 @@ _CLASSES = {
     "Network": "network.network.Network",
     "Dense": "network.layers.Dense",
     "TopKEncoder": "network.topk.Encoder",
+    "ThresholdEncoder": "network.topk.ThresholdEncoder",
     "TopKDecoder": "network.topk.Decoder",
     "Patches": "network.patches.Patches",
     "Bank": "network.patches.Bank",

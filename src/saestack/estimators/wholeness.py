@@ -15,7 +15,7 @@ from saestack.network.activations import ACTIVATIONS
 from saestack.network.distance import Distance
 from saestack.network.layers import Dense
 from saestack.network.network import Network
-from saestack.network.topk import Decoder, Encoder
+from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
 
 
 def check_whole(model: Estimator) -> None:
@@ -45,12 +45,14 @@ def _check_network(network: Network, width: int) -> int:
     _require(_is_count(network.n_encoders, 1, len(network.layers)), "hidden_layer_sizes_")
     for depth, layer in enumerate(network.layers):
         _require(layer.n_inputs == width, f"layer {depth + 1}")
-        if isinstance(layer, Dense | Encoder | Decoder):
+        if isinstance(layer, Dense | Encoder | ThresholdEncoder | Decoder):
             _check_floats(f"coefs_[{depth}]", layer.weight, width, layer.n_outputs)
             _check_floats(f"intercepts_[{depth}]", layer.bias, layer.n_outputs)
             _require(layer.weight.dtype in (np.float32, np.float64), f"coefs_[{depth}]")
         if isinstance(layer, Dense):
             _require(layer.activation in ACTIVATIONS, "activations_")
+        if isinstance(layer, ThresholdEncoder):
+            _check_floats("thresholds_", layer.threshold, layer.n_outputs)
         if isinstance(layer, Encoder):
             _require(_is_count(layer.k, 1, layer.n_outputs), "k_")
         width = layer.n_outputs

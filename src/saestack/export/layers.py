@@ -5,7 +5,7 @@ from functools import singledispatch
 
 from saestack.export.program import Program, Term
 from saestack.network.layers import Dense, Layer
-from saestack.network.topk import Decoder, Encoder
+from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
 
 
 @singledispatch
@@ -36,6 +36,12 @@ def _dense(layer: Dense, program: Program, x: Term) -> Term:
 def _top_k(layer: Encoder, program: Program, x: Term) -> Term:
     z = program.affine(x, layer.weight, layer.bias)
     return Term("keep_largest", program.let("z", Term("relu", z)), layer.k)
+
+
+@formula.register
+def _thresholds(layer: ThresholdEncoder, program: Program, x: Term) -> Term:
+    z = program.affine(x, layer.weight, layer.bias)
+    return Term("where", Term(">", z, program.array("thresholds", layer.threshold)), z, 0)
 
 
 @formula.register

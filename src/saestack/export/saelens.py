@@ -1,39 +1,56 @@
-"""Top-k autoencoders to and from SAELens's folders, without torch.
+"""Dictionaries to and from SAELens's folders, and from Gemma Scope's files, without torch.
 
-A folder holds cfg.json and sae_weights.safetensors. SAELens computes
-a = topk(relu((x − b_dec) W_enc + b_enc)) and x̂ = a W_dec + b_dec.
+A folder holds cfg.json and sae_weights.safetensors. SAELens keeps some entries of
+relu((x − b_dec) W_enc + b_enc) as a, and x̂ = a W_dec + b_dec.
 """
 
 import json
 import os
 from pathlib import Path
 from typing import Any, cast
+from zipfile import BadZipFile
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 from sklearn.utils.validation import check_is_fitted
 
+from saestack.data.files.tensors import list_tensors
 from saestack.data.scaling import Floats, Scaling
 from saestack.estimators.topk import TopKAutoencoder
-from saestack.network.topk import Decoder, Encoder
+from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
 from saestack.storage.atomic import atomic_write
 
-_CONFIG, _WEIGHTS = "cfg.json", "sae_weights.safetensors"
+_CONFIG, _WEIGHTS, _GEMMA_SCOPE = "cfg.json", "sae_weights.safetensors", "params.npz"
 _TENSORS = ("W_enc", "W_dec", "b_enc", "b_dec")
-_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+# Each architecture, and the tensor that holds its thresholds.
+_THRESHOLDS = {
+    "topk": None,
+    "standard": None,
+    "jumprelu": "threshold",
+    "batchtopk": "topk_threshold",
+    "matryoshka_batchtopk": "topk_threshold",
+}
 
 
-def to_saelens(model: TopKAutoencoder, folder: str | os.PathLike[str]) -> None:
+def to_saelens(model: TopKAutoencoder, folder: str | os.PathLike[str], **metadata: object) -> None:
     """Write a folder that ``sae_lens.SAE.load_from_disk`` opens.
 
     The scaling is folded into the weights, so SAELens takes and returns rows in the data's own
-    units, and gives the same codes. Its decoder rows therefore have the scaling's length, not 1.
+    units, and gives the same codes. Its decoder rows are therefore ``components_``. A model with
+    thresholds is written as JumpReLU, as SAELens writes its own BatchTopK and Matryoshka models.
+
+    Parameters
+    ----------
+    model : fitted TopKAutoencoder
+    folder : path
+    **metadata
+        Where the activations came from, such as ``model_name="distilgpt2"`` and
+        ``hook_name="blocks.3.hook_resid_pre"``. SAELens shows them as ``sae.cfg.metadata``.
 
     Raises
     ------
     ValueError
-        If the model encodes columns or squashes heavy tails, which the format can't hold.
+        If the model encodes columns or its scaling isn't linear, which the format can't hold.
     """
     if not isinstance(model, TopKAutoencoder):
         raise TypeError(
@@ -42,31 +59,35 @@ def to_saelens(model: TopKAutoencoder, folder: str | os.PathLike[str]) -> None:
         )
     check_is_fitted(model)
     tensors = _folded(model)
-    config = {
-        "architecture": "topk",
+    config: dict[str, object] = {"architecture": "topk", "k": model.k_}
+    if "threshold" in tensors:
+        config = {"architecture": "jumprelu"}
+    config |= {
         "d_in": len(tensors["b_dec"]),
         "d_sae": model.n_components_,
-        "k": model.k_,
         "dtype": tensors["W_enc"].dtype.name,
         "device": "cpu",
         "apply_b_dec_to_input": True,
-        "rescale_acts_by_decoder_norm": False,
         "normalize_activations": "none",
-        "reshape_activations": "none",
+        # That hook gives each head's values on an axis of their own.
+        "reshape_activations": "hook_z"
+        if str(metadata.get("hook_name")).endswith("_z")
+        else "none",
         # The version tells SAELens how to read the rest.
-        "metadata": {"sae_lens_version": "6.0.0", "sae_lens_training_version": None},
+        "metadata": {"sae_lens_version": "6.0.0", "sae_lens_training_version": None} | metadata,
     }
-    target = Path(folder)
+    target, contents = Path(folder), json.dumps(config, indent=2)
     target.mkdir(exist_ok=True)
     with atomic_write(target / _CONFIG) as text, atomic_write(target / _WEIGHTS) as weights:
-        text.write_text(json.dumps(config, indent=2), encoding="utf-8")
+        text.write_text(contents, encoding="utf-8")
         weights.write_bytes(safetensors.numpy.save(tensors))
 
 
 def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
-    """Return the top-k model in a SAELens folder, with the same codes and reconstructions.
+    """Return the model in a SAELens folder, with the same codes and reconstructions.
 
-    Half-precision weights are widened to float32.
+    It may be a ReLU, JumpReLU, top-k, BatchTopK or Matryoshka model. Gemma Scope's params.npz is
+    read too: give the file, or its folder. Half-precision weights are widened to float32.
 
     Raises
     ------
@@ -75,12 +96,16 @@ def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
         names it.
     """
     source = Path(folder)
-    for name in (_CONFIG, _WEIGHTS):
-        if not (source / name).is_file():
-            raise FileNotFoundError(f"{folder} is no SAELens folder: it has no {name}.")
+    archive = source if source.suffix == ".npz" else source / _GEMMA_SCOPE
     try:
+        if archive.is_file() or archive == source:
+            config = {"architecture": "jumprelu", "apply_b_dec_to_input": False}
+            return _build(config, _read_archive(archive))
+        for name in (_CONFIG, _WEIGHTS):
+            if not (source / name).is_file():
+                raise FileNotFoundError(f"{folder} is no SAELens folder: it has no {name}.")
         config = _read_config(source / _CONFIG)
-        return _build(config, _read_tensors(source / _WEIGHTS))
+        return _build(config, {name: t[()] for name, t in list_tensors(source / _WEIGHTS).items()})
     except KeyError as error:
         raise ValueError(f"Can't load {folder}: it lacks {error}.") from error
     except (ValueError, TypeError, AttributeError) as error:
@@ -88,7 +113,8 @@ def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
 
 
 def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
-    scaling, (first, last) = model.scaling_, cast(tuple[Encoder, Decoder], model.network_.layers)
+    scaling = model.scaling_
+    first, last = cast(tuple[Encoder | ThresholdEncoder, Decoder], model.network_.layers)
     if model.columns_ is not None and not model.columns_.is_passthrough:
         raise ValueError(
             "This model encodes a table's columns, which SAELens's format can't hold. "
@@ -96,17 +122,17 @@ def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
         )
     if scaling.squash is not None:
         raise ValueError(
-            "This model's 'robust' scaling squashes heavy tails, which SAELens's format can't "
-            "hold. Fit it with scaling='standard'."
+            f"This model's {scaling.method!r} scaling squashes heavy tails, which SAELens's format "
+            "can't hold. Fit it with scaling='standard'."
         )
-    encoder, decoder, dtype = first.weight, last.weight, first.weight.dtype
-    if scaling.rotation is not None and scaling.unrotation is not None:
-        encoder, decoder = scaling.rotation @ encoder, decoder @ scaling.unrotation
+    encoder = first.weight if scaling.rotation is None else scaling.rotation @ first.weight
     encoder = encoder / scaling.scale[:, None]
-    centre = scaling.inverse_transform(last.bias[None])[0].astype(dtype)
+    centre = scaling.inverse_transform(last.bias[None])[0].astype(first.weight.dtype)
     bias = first.bias + (centre - scaling.offset) @ encoder
-    parts = (encoder, decoder * scaling.scale, bias, centre)
-    return {name: part.astype(dtype, order="C") for name, part in zip(_TENSORS, parts, strict=True)}
+    tensors = dict(zip(_TENSORS, (encoder, model.components_, bias, centre), strict=True))
+    if isinstance(first, ThresholdEncoder):
+        tensors["threshold"] = first.threshold
+    return {name: part.astype(centre.dtype, order="C") for name, part in tensors.items()}
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -124,9 +150,14 @@ def _read_config(path: Path) -> dict[str, Any]:
             "k": options["k"],
             "architecture": "abstopk" if options.get("signed") else "topk",
         }
-    architecture = config.get("architecture", "standard")
-    if architecture != "topk":
-        raise ValueError(f"its architecture is {architecture!r}, and only 'topk' is supported.")
+    elif activation not in (None, "relu"):
+        raise ValueError(f"its activation function is {activation!r}, which is not supported.")
+    architecture = config.setdefault("architecture", "standard")
+    if architecture not in _THRESHOLDS:
+        raise ValueError(
+            f"its architecture is {architecture!r}, and only these are supported: "
+            f"{', '.join(_THRESHOLDS)}."
+        )
     if (normalisation := config.get("normalize_activations") or "none") != "none":
         raise ValueError(
             f"it has normalize_activations={normalisation!r}, which its weights don't include. "
@@ -135,31 +166,33 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _read_tensors(path: Path) -> dict[str, Floats]:
+def _read_archive(path: Path) -> dict[str, Floats]:
     try:
-        entries = safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{_WEIGHTS} is damaged ({error}).") from error
-    tensors = {}
-    for name, stored in entries:
-        if stored["dtype"] == "BF16":  # the upper half of a float32; NumPy has no such type
-            values = (np.frombuffer(stored["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-        elif stored["dtype"] in _FLOATS:
-            values = np.frombuffer(stored["data"], _FLOATS[stored["dtype"]])
-        else:
-            raise ValueError(f"{name} is of type {stored['dtype']}, which is not supported.")
-        wide = np.promote_types(values.dtype, np.float32)
-        tensors[name] = values.astype(wide, copy=False).reshape(stored["shape"])
+        with path.open("rb") as file, np.load(file) as archive:
+            return {name.replace("w_", "W_"): archive[name] for name in archive}
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise ValueError(f"{path.name} is damaged ({error}).") from error
+
+
+def _build(config: dict[str, Any], tensors: dict[str, Any]) -> TopKAutoencoder:
+    for name, tensor in tensors.items():
+        if tensor.dtype.kind != "f":
+            raise ValueError(f"{name} is of type {tensor.dtype}, which is not supported.")
+        tensors[name] = tensor.astype(np.promote_types(tensor.dtype, np.float32), copy=False)
     if np.allclose(tensors.get("scaling_factor", 0), 1):  # SAELens drops it too
         del tensors["scaling_factor"]
-    if extra := sorted(tensors.keys() - _TENSORS):
-        raise ValueError(f"it has {', '.join(extra)}, which a plain top-k model doesn't.")
-    return tensors
-
-
-def _build(config: dict[str, Any], tensors: dict[str, Floats]) -> TopKAutoencoder:
-    encoder, decoder, bias, centre = (tensors[name] for name in _TENSORS)
-    if encoder.shape != (config["d_in"], config["d_sae"]):
+    if "log_threshold" in tensors:  # as older versions saved it during training
+        tensors["threshold"] = np.exp(tensors.pop("log_threshold"))
+    architecture, settings = config["architecture"], {"nested": config.get("matryoshka_widths")}
+    if architecture == "topk":
+        settings["k"] = config["k"]
+    else:
+        holder = _THRESHOLDS[architecture]
+        settings["thresholds"] = np.maximum(tensors.pop(holder), 0) if holder else 0
+    encoder, decoder, bias, centre = (tensors.pop(name) for name in _TENSORS)
+    if tensors:
+        raise ValueError(f"it has {', '.join(tensors)}, which a {architecture!r} model doesn't.")
+    if "d_in" in config and encoder.shape != (config["d_in"], config["d_sae"]):
         raise ValueError(f"W_enc has shape {encoder.shape}, which is not (d_in, d_sae).")
     if config.get("rescale_acts_by_decoder_norm"):
         lengths = np.linalg.norm(decoder, axis=1)
@@ -175,5 +208,5 @@ def _build(config: dict[str, Any], tensors: dict[str, Floats]) -> TopKAutoencode
         scaling = Scaling("common", centre.astype(np.float64), np.full(centre.shape, unit))
         centre = np.zeros_like(centre)
     return TopKAutoencoder.from_weights(
-        (encoder, decoder), (bias, centre), config["k"], scaling=scaling
+        (encoder, decoder), (bias, centre), scaling=scaling, **settings
     )

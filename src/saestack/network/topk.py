@@ -1,10 +1,10 @@
-"""The layers of a top-k autoencoder: a = topk(relu(x W1 + b1)) and x̂ = a W2 + b2."""
+"""The layers of a dictionary: a few entries of relu(x W1 + b1) are a, and x̂ = a W2 + b2."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 from saestack.compute.arrays import Array, like, to_numpy
-from saestack.compute.codes import Codes, combine, largest
+from saestack.compute.codes import Codes, above, combine, largest
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,28 @@ class Encoder(_Layer):
     def forward(self, x: Array) -> Codes:
         z = x @ self.weight
         z += self.bias
-        units, values = largest(z, self.k)
-        return Codes(units, values * (values > 0))
+        return largest(z, self.k).positive()
+
+
+@dataclass(frozen=True)
+class ThresholdEncoder(_Layer):
+    """Keeps the entries of x W + b that are above their unit's threshold, which is 0 or more."""
+
+    threshold: Array
+    k: int | None
+    """The mean number of them that the thresholds were set for, if it is known."""
+    activation = "jumprelu"
+
+    def forward(self, x: Array) -> Codes:
+        z = x @ self.weight
+        z += self.bias
+        return above(z, self.threshold)
+
+    def to_numpy(self) -> Self:
+        return replace(super().to_numpy(), threshold=to_numpy(self.threshold).copy())
+
+    def like(self, model: Array) -> Self:
+        return replace(super().like(model), threshold=like(self.threshold, model))
 
 
 class Decoder(_Layer):

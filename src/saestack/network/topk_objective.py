@@ -1,18 +1,27 @@
 """The squared error of a top-k autoencoder, and its gradient, a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from saestack.compute.arrays import Array, column_sums, inner, like, namespace, to_numpy
-from saestack.compute.codes import ByUnit, Codes, project, row_products, totals
+from saestack.compute.codes import (
+    ByUnit,
+    Codes,
+    combine,
+    largest,
+    largest_overall,
+    project,
+    row_products,
+    totals,
+)
 from saestack.compute.rows import Block, Rows
 from saestack.network.cost import weighted
 from saestack.network.layers import Dense
-from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_start import Frame, first_atoms, first_gain, unit_rows
 
 _FRAME_ROWS = 2048
@@ -38,14 +47,36 @@ class Parameters(NamedTuple):
         return weights
 
 
-class _Pass(NamedTuple):
-    """What the gradient needs of each row. `error` and `delta` are ∂J/∂x̂ and ∂J/∂z, times m."""
+class Form(NamedTuple):
+    """What kind of dictionary is wanted."""
 
+    widths: tuple[int, ...]
+    """The leading parts that each rebuild the rows alone. The last is the whole."""
+    k: int
+    by_batch: bool = False
+    """Whether k is the mean over a block of rows, and not each row's own."""
+    mixed_precision: bool = False
+    """Whether the dense product is taken in bfloat16."""
+
+
+class _Pass(NamedTuple):
+    """What the gradient needs of a block. `error` and `delta` are ∂J/∂x̂ and ∂J/∂z, times m.
+
+    `codes` and `error` have a row for each width of each row, as `Dictionary._by_level` says.
+    """
+
+    codes: Codes
     mixed: Array
-    units: Array
-    values: Array
     error: Array
     delta: Array
+    weights: Array
+
+    @classmethod
+    def stack(cls, parts: Sequence["_Pass"]) -> "_Pass":
+        codes, *arrays = zip(*parts, strict=True)
+        if len(parts) == 1:
+            return parts[0]
+        return cls(Codes.stack(codes), *map(namespace(parts[0].mixed).concatenate, arrays))
 
 
 @dataclass(frozen=True)
@@ -55,18 +86,21 @@ class Dictionary:
     The rows of D are the atoms, and P is the frame's mixer. The encoder is W = diag(eᵍ) D + F:
     each unit detects its own atom, so both learn from one another's gradient, and the free part F
     is left with only what that can't do. θ = (D, F, g, b, c).
+
+    With several widths, J adds up, for each, the error of that many leading units.
+    A huge row's error is weighed down, or it would rule the gradient of every unit that it wakes.
     """
 
     rows: Rows
     frame: Frame
-    n_units: int
-    k: int
+    form: Form
 
     @classmethod
     def start(
-        cls, rows: Rows, n_units: int, k: int, least_size: float, rng: np.random.Generator
+        cls, rows: Rows, form: Form, least_size: float, rng: np.random.Generator
     ) -> tuple["Dictionary", Array]:
         """The objective, and a first θ."""
+        n_units, k = form.widths[-1], form.k
         x = to_numpy(rows.sample(max(n_units + _GAIN_ROWS, _FRAME_ROWS), rng).block().x)
         frame = Frame.of(x, n_units, least_size)
         # Copies of a row, such as padding, would start as copies of an atom.
@@ -74,11 +108,15 @@ class Dictionary:
         x = frame.see(x[rng.permutation(distinct)])
         atoms, others = first_atoms(x[:n_units], n_units, rng), x[-_GAIN_ROWS:]
         gain = first_gain(others, frame.mix(others), atoms, k)
-        self = cls(rows, frame.like(rows.first), n_units, k)
+        self = cls(rows, frame.like(rows.first), form)
         theta = np.zeros(2 * (atoms.size + n_units) + x.shape[1], x.dtype)
         self.unpack(theta).atoms[:] = atoms
         self.unpack(theta).log_gain[:] = np.log(gain)
         return self, rows.runner.put(theta)
+
+    @property
+    def n_units(self) -> int:
+        return self.form.widths[-1]
 
     def unpack(self, theta: Array) -> Parameters:
         h, d = self.n_units, self.rows.n_columns
@@ -107,46 +145,94 @@ class Dictionary:
     ) -> dict[str, Array]:
         """For each batch, share out the rows to encode, then the units to `move`."""
         xp, p, runner = namespace(theta), self.unpack(theta), self.rows.runner
-        detectors, spans = p.detectors(), runner.split(*p.atoms.shape)
-        layers = Encoder(detectors.T, p.bias.T, self.k), Decoder(p.atoms, p.offset)
+        detectors = p.detectors().bfloat16() if self.form.mixed_precision else p.detectors()
+        spans = runner.split(*p.atoms.shape) if xp is np else [slice(0, self.n_units)]
 
         def move_units(found: _Pass, by_unit: ByUnit, span: slice) -> None:
             for name, gradient in _unit_gradients(p, found, by_unit, span).items():
                 move(name, span.start, getattr(p, name)[span], gradient)
             detectors[span] = p.detectors(span)
 
-        loss, weight, uses = 0.0, 0.0, 0.0
+        loss, weight, uses, energy = 0.0, 0.0, 0.0, 0.0
+        n_levels = len(self.form.widths)
         for batch in batches:
-            passes, losses = zip(
-                *batch.map(partial(self._pass, *layers), self.n_units), strict=True
-            )
-            found = _Pass(*map(xp.concatenate, zip(*passes, strict=True)))
-            runner.map(partial(move_units, found, ByUnit(found.units, self.n_units)), spans)
-            bias_gradient = totals(Codes(found.units, found.delta), self.n_units)
+            results = batch.map(partial(self._pass, p, detectors), self.n_units)
+            passes, losses, weights = zip(*results, strict=True)
+            found = _Pass.stack(passes)
+            codes = found.codes
+            runner.map(partial(move_units, found, ByUnit(codes, self.n_units)), spans)
+            bias_gradient = totals(codes._replace(values=found.delta), self.n_units)
             move("bias", 0, p.bias, bias_gradient[:, None])
-            move("offset", 0, p.offset, column_sums(found.error)[None])
-            loss, weight = loss + sum(losses), weight + batch.total_weight
-            uses += totals(Codes(found.units, xp.sign(found.values)), self.n_units)
+            move("offset", 0, p.offset, column_sums(found.error[::n_levels])[None])
+            loss, weight = loss + sum(losses), weight + sum(weights)
+            uses += totals(codes._replace(values=xp.sign(codes.values)), self.n_units)
+            if n_levels > 1:
+                squares = codes.values**2 * found.weights[codes.rows // n_levels]
+                energy += totals(codes._replace(values=squares), self.n_units)
         if leeway:
-            _revive(p, to_numpy(uses), found.error, _IDLE * leeway)
+            self._rearrange(p, uses, energy, found.error, leeway)
         return {"loss": loss * self.frame.size**2 / (2 * weight)}
 
-    def _pass(self, encoder: Encoder, decoder: Decoder, block: Block) -> tuple[_Pass, Array]:
-        x = self.frame.see(block.x)
+    def _rearrange(
+        self, p: Parameters, uses: Array, energy: Array, error: Array, leeway: float
+    ) -> None:
+        """Give the leading places to the units that add most, and start idle ones afresh.
+
+        No gradient moves a general feature forward, or makes one of two copies give up its place.
+        """
+        n_levels = len(self.form.widths)
+        if n_levels > 1:
+            order = namespace(energy).argsort(-energy, stable=True)
+            for part in (*p[:-1], uses):
+                part[:] = part[order]
+        for level, ends in enumerate(pairwise((0, *self.form.widths))):
+            own = Parameters(*(part[slice(*ends)] for part in p))
+            _revive(own, to_numpy(uses[slice(*ends)]), error[level::n_levels], _IDLE * leeway)
+
+    def _pass(self, p: Parameters, detectors: Array, block: Block) -> tuple[_Pass, Array, Array]:
+        """Also the block's sums of squared errors and of weights."""
+        x, n_levels = self.frame.see(like(block.x, p.atoms)), len(self.form.widths)
         mixed = self.frame.mix(x)
-        codes = encoder.forward(mixed)
-        residual = decoder.forward(codes)
-        residual -= x
-        error = weighted(residual, block)
-        delta = project(error, decoder.weight, codes.units) * (codes.values > 0)
-        return _Pass(mixed, *codes, error, delta), inner(error, residual)
+        codes = self._by_level(self._encode(mixed, detectors, p.bias.T))
+        residual = combine(codes, p.atoms).reshape(len(x), n_levels, -1)
+        residual[:, 0] += p.offset
+        residual[:, 0] -= x
+        for level in range(1, n_levels):
+            residual[:, level] += residual[:, level - 1]
+        residual = residual.reshape(len(x), -1)
+        weights = weighted(self.frame.weights(x), block)
+        error = residual * weights
+        loss, error = inner(error, residual), error.reshape(len(x), n_levels, -1)
+        for level in range(n_levels - 1, 0, -1):  # a unit answers for each width that has it
+            error[:, level - 1] += error[:, level]
+        error = error.reshape(codes.n_rows, -1)
+        delta = project(error, p.atoms, codes) * (codes.values > 0)
+        weight = len(x) if block.weight is None else block.weight.sum()
+        return _Pass(codes, mixed, error, delta, weights), loss, weight
+
+    def _encode(self, mixed: Array, detectors: Array, bias: Array) -> Codes:
+        z = like(mixed, detectors) @ detectors.T
+        z += bias
+        codes = (largest_overall if self.form.by_batch else largest)(z, self.form.k).positive()
+        return codes._replace(values=like(codes.values, mixed))
+
+    def _by_level(self, codes: Codes) -> Codes:
+        """Give each row of `codes` one row for each width, with the units that this width adds."""
+        xp, n_levels = namespace(codes.values), len(self.form.widths)
+        if n_levels == 1:
+            return codes
+        levels = sum(codes.units >= width for width in self.form.widths[:-1])
+        rows = (codes.rows[:, None] * n_levels + levels).reshape(-1)
+        order = xp.argsort(rows, stable=True)
+        units, values = (part.reshape(-1, 1)[order] for part in codes[:2])
+        return Codes(units, values, rows[order], codes.n_rows * n_levels)
 
 
 def _unit_gradients(p: Parameters, found: _Pass, by_unit: ByUnit, span: slice) -> dict[str, Array]:
     """m ∂J/∂(D, F, g) for the units in `span`, from the rows in which they were active."""
     gain = namespace(p.atoms).exp(p.log_gain[span])
-    free = by_unit.combine(found.delta, found.mixed, span)
-    atoms = by_unit.combine(found.values, found.error, span)
+    free = by_unit.combine(found.delta, found.mixed, span, len(found.error) // len(found.mixed))
+    atoms = by_unit.combine(found.codes.values, found.error, span)
     atoms += gain * free
     return {"atoms": atoms, "free": free, "log_gain": gain * row_products(free, p.atoms[span])}
 

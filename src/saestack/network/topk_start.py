@@ -11,10 +11,32 @@ from saestack.network.topk import Encoder
 
 Floats = NDArray[Any]
 
-_FAR = 5  # times the median distance from the centre
+_FAR, _MOST = 5, 0.8  # a huge row lies this many times as far out as this share of the rows
 _JITTER = 0.3  # parts the atoms that start from the same row, where rows are few
 _RIDGE = 2.0  # of the mean variance: only directions stronger than this are damped much
 _BOLDNESS = 1.3  # the least-squares gain of an untrained dictionary is too timid
+
+
+class Crowd(NamedTuple):
+    """The ball that holds all rows but a few huge ones, such as a language model's first tokens."""
+
+    middle: Array
+    usual: float
+    """The median distance from the middle, of the rows that aren't on it."""
+    radius: float
+
+    @classmethod
+    def of(cls, x: Floats) -> "Crowd":
+        middle = np.median(x[:: max(1, len(x) // 256)], axis=0)
+        distances = np.linalg.norm(x - middle, axis=1)
+        if not distances.any():
+            return cls(middle, 0.0, np.inf)
+        usual, most = np.quantile(distances[distances > 0], [0.5, _MOST]).tolist()
+        return cls(middle, usual, _FAR * most)
+
+    def holds(self, x: Array) -> Array:
+        x = x - self.middle
+        return row_products(x, x)[:, 0] <= self.radius**2
 
 
 class Frame(NamedTuple):
@@ -26,31 +48,35 @@ class Frame(NamedTuple):
 
     centre: Array
     size: float
+    radius: float
+    """The crowd's, as training sees it."""
     mixer: Array | None
 
     @classmethod
     def of(cls, x: Floats, n_units: int, least_size: float) -> "Frame":
-        """Measure a sample. Some activations are a hundred times the rest, so medians are used."""
-        n_columns = x.shape[1]
-        rough = x - np.median(x[:: max(1, len(x) // 256)], axis=0)
-        distances = np.sqrt(row_products(rough, rough)[:, 0])
-        centre = x[distances <= _FAR * np.median(distances)].mean(axis=0)
-        usual = float(np.median(distances[distances > 0])) if distances.any() else 0.0
-        size = max(usual / n_columns**0.5, least_size) or 1.0
+        """Measure a sample."""
+        n_columns, crowd = x.shape[1], Crowd.of(x)
+        centre = x[crowd.holds(x)].mean(axis=0)
+        size = max(crowd.usual / n_columns**0.5, least_size) or 1.0
+        radius = max(crowd.radius / size, _FAR * n_columns**0.5)
         if n_columns > max(len(x), n_units):  # too costly beside the model, and too ill known
-            return cls(centre, size, None)
+            return cls(centre, size, radius, None)
         directions = unit_rows((x - centre) / size)
         damping = directions.T @ directions * (n_columns / len(x) / _RIDGE)
-        return cls(centre, size, np.linalg.inv(damping + np.eye(n_columns, dtype=x.dtype)))
+        return cls(centre, size, radius, np.linalg.inv(damping + np.eye(n_columns, dtype=x.dtype)))
 
     def like(self, model: Array) -> "Frame":
         mixer = None if self.mixer is None else like(self.mixer, model)
-        return Frame(like(self.centre, model), self.size, mixer)
+        return self._replace(centre=like(self.centre, model), mixer=mixer)
 
     def see(self, x: Array) -> Array:
         x = x - self.centre
         x *= 1 / self.size
         return x
+
+    def weights(self, x: Array) -> Array:
+        """A column of weights, under which no row that is seen counts for more than the crowd's."""
+        return 1 / (row_products(x, x) / self.radius**2).clip(1, None)
 
     def mix(self, x: Array) -> Array:
         return x if self.mixer is None else x @ self.mixer

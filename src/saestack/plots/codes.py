@@ -113,7 +113,7 @@ def strongest_rows(
         n_rows = 10 if is_pictures else 3
     if n_rows < 1:
         raise ValueError(f"n_rows must be at least 1; got {n_rows}.")
-    best, _ = find_strongest(scene, layer, chosen, n_rows)
+    best, *_ = find_strongest(scene, layer, chosen, n_rows)
     ax, lines = axes_or_new(ax), np.arange(len(chosen), dtype=float)
     if is_pictures:
         tiles = scene.as_pictures(scene.rows(best.ravel().clip(0)))
@@ -133,19 +133,20 @@ def strongest_rows(
 
 def find_strongest(
     scene: Scene, layer: int, units: NDArray[np.intp], n_rows: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Each unit's strongest rows (−1: none), and how many rows it is active for.
+) -> tuple[NDArray[np.intp], Floats, NDArray[np.intp], Floats]:
+    """Each unit's strongest rows (−1: none) and its codes there; its count and sum of all codes.
 
     One pass over blocks, in which sparse codes stay sparse.
     """
     best = np.full((len(units), n_rows), -1, np.intp)
     strength = np.full(best.shape, -np.inf)
-    n_active = np.zeros(len(units), np.intp)
+    n_active, total = np.zeros(len(units), np.intp), np.zeros(len(units))
     for start, block in scene.blocks(0 if scene.is_top_k else max(scene.model.hidden_layer_sizes_)):
         codes = scene.codes(block, layer)[:, units]
         found = sparse.coo_array(codes)
         found.eliminate_zeros()
         n_active += np.bincount(found.col, minlength=len(units))
+        total += np.bincount(found.col, found.data, len(units))
         beats = found.data > strength[found.col, -1]
         unit = np.concatenate([np.repeat(np.arange(len(units)), n_rows), found.col[beats]])
         row = np.concatenate([best.ravel(), start + found.row[beats].astype(np.intp)])
@@ -154,7 +155,7 @@ def find_strongest(
         firsts = np.searchsorted(unit[order], np.arange(len(units)))
         kept = order[firsts[:, None] + np.arange(n_rows)]
         best, strength = row[kept], value[kept]
-    return best, n_active
+    return best, strength, n_active, total
 
 
 def _principal_plane(codes: Any) -> Floats:

@@ -201,7 +201,7 @@ def _summary(scene: Scene) -> str:
     model = scene.model
     parts = [count(scene.n_columns, "input")]
     parts += [count(size, "unit") for size in model.hidden_layer_sizes_]
-    if hasattr(model, "k_"):
+    if getattr(model, "k_", None):
         parts[-1] += f", {model.k_:,} active a row"
     if scene.task == "classify":
         parts.append(count(len(model.classes_), "class", "classes"))

@@ -133,9 +133,9 @@ def strongest(scene: Scene) -> Listing:
     units = (
         np.arange(n_units) if is_top_k else choose_units(scene.model, scene.model._depth(-1), 50)
     )
-    best, n_active = find_strongest(scene, -1, units, _ROWS_A_UNIT)
+    best, strength, n_active, total = find_strongest(scene, -1, units, _ROWS_A_UNIT)
     order = np.flatnonzero(n_active)
-    caption = "The rows that excite each unit most, the strongest first."
+    caption = "The rows that excite each unit most, the strongest first, with its value."
     if is_top_k:
         # The busiest units are the least particular, and the rarest have too few rows to read.
         usual = np.median(n_active[order]) if len(order) else 1
@@ -147,13 +147,20 @@ def strongest(scene: Scene) -> Listing:
     rows = [
         [
             str(units[place]),
-            *[f"{n_active[place]:,}"] * is_top_k,
-            [names[row] for row in best[place] if row >= 0],
+            *[f"{n_active[place]:,} ({n_active[place] / scene.n_rows:.2%})"] * is_top_k,
+            *[f"{total[place] / n_active[place]:.3g}"] * is_top_k,
+            [
+                f"{names[row]} ({code:.3g})"
+                for row, code in zip(best[place], strength[place], strict=True)
+                if row >= 0
+            ],
         ]
         for place in order
     ]
-    header = ["Unit", *["Rows using it"] * is_top_k, "Strongest rows"]
-    return Listing("Each unit's rows", caption, header, rows, (0, 1)[: 1 + is_top_k], is_wide=True)
+    header = ["Unit", *["Rows using it", "Mean value there"] * is_top_k, "Strongest rows"]
+    return Listing(
+        "Each unit's rows", caption, header, rows, (0, 1, 2)[: len(header) - 1], is_wide=True
+    )
 
 
 def stages(scene: Scene) -> Listing:

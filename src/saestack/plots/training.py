@@ -92,7 +92,7 @@ def activations(model: Model, *, ax: Axes | None = None) -> Drawing:
         if values.any():
             log_scale(ax)
         ax.set_ylabel("share of rows that use the unit")
-        caption = "How often each unit is among a row's k active ones."
+        caption = "How often each unit is active."
     else:
         ax.set(ylim=(0, max(1.25 * values.max(), ax.get_ylim()[1])), ylabel="mean activation")
         caption = "How active each unit is on average, from 0 (silent) to 1."

@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import Array, column_sums, to_numpy, widen
+from saestack.compute.arrays import Array, column_sums, like, namespace, to_numpy, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
+from saestack.network.cost import weighted
 from saestack.network.layers import Dense, Layer, forward
 from saestack.network.sparsity import activity
+from saestack.network.topk_start import Crowd
 
 SAMPLE_ROWS = 2048
 
@@ -88,12 +90,15 @@ def has_collapsed(found: Diagnostics) -> bool:
     return is_mostly_idle or (found.variance_explained or 0) <= _NEXT_TO_NOTHING
 
 
-def variance_explained(rows: Rows, layers: Sequence[Layer]) -> float:
-    """1 − Σ‖x̂ − x‖² / Σ‖x − x̄‖², or 0 where the rows are all the same."""
+def variance_explained(rows: Rows, layers: Sequence[Layer], crowd: Crowd | None = None) -> float:
+    """1 − Σ‖x̂ − x‖² / Σ‖x − x̄‖² over all rows or the crowd's, or 0 where they are all the same."""
     layers = [layer.like(rows.first) for layer in layers]
     width = max(layer.n_outputs for layer in layers)
-    sums = rows.sum(partial(_errors, layers, _heaviest(rows)), width)
-    variance = float((sums["xx"] - sums["x"] ** 2 / rows.total_weight).sum())
+    if crowd:
+        crowd = crowd._replace(middle=like(crowd.middle, rows.first))
+    origin = crowd.middle if crowd else _heaviest(rows)
+    sums = rows.sum(partial(_errors, layers, origin, crowd), width)
+    variance = float((sums["xx"] - sums["x"] ** 2 / sums["weight"]).sum())
     return 1 - float(sums["error"].sum()) / variance if variance > 0 else 0.0
 
 
@@ -106,7 +111,9 @@ def _heaviest(rows: Rows) -> Array:
     return rows.block(slice(position, position + 1)).x
 
 
-def _errors(layers: Sequence[Layer], origin: Array, block: Block) -> Sums:
+def _errors(layers: Sequence[Layer], origin: Array, crowd: Crowd | None, block: Block) -> Sums:
     residual, x = forward(layers, block.x) - block.x, block.x - origin
-    parts = {"error": residual * residual, "x": x, "xx": x * x}
-    return {name: widen(column_sums(part, block.weight)) for name, part in parts.items()}
+    ones = namespace(residual).ones_like(residual[:, :1])
+    weight = weighted(ones * crowd.holds(block.x)[:, None] if crowd else ones, block)[:, 0]
+    parts = {"error": residual * residual, "x": x, "xx": x * x, "weight": ones}
+    return {name: widen(column_sums(part, weight)) for name, part in parts.items()}

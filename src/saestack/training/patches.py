@@ -113,7 +113,9 @@ class _Sample(NamedTuple):
         """For each atom w, Σ (x·w) x over the patches x that it fits best."""
         responses = self.white @ atoms.T
         best = responses.argmax(axis=1, keepdims=True)
-        codes = Codes(best, np.take_along_axis(responses, best, axis=1))
+        codes = Codes(
+            best, np.take_along_axis(responses, best, axis=1), np.arange(len(best)), len(best)
+        )
         return np.asarray(codes.to_csr(len(atoms)).T @ self.white)
 
     def filters(self, atoms: Floats, quiet: Floats) -> tuple[Floats, Floats]:

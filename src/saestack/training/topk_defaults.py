@@ -7,6 +7,7 @@ import numpy as np
 from saestack.compute.rows import Rows
 from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import Bounds, learn_scaling
+from saestack.network.topk_start import Crowd
 from saestack.solvers.rowwise import Rate, Schedule
 
 _WIDE = 64  # columns
@@ -58,17 +59,16 @@ def scaling(raw: Rows, bounds: Bounds) -> Scaling:
     deviations = standard.scale[bounds.varies]
     if not len(deviations):
         return standard
-    spared = 10 if len(deviations) >= _WIDE else 0
-    low, high = np.percentile(deviations, [spared, 100 - spared])
     loudest = deviations.max()
     scale = loudest * np.linalg.norm(deviations / loudest)
-    if high > 10 * low or loudest > 1000 * high or _usual_distance(raw, scale) < 1e-3:
+    # A few huge rows say nothing about the columns' units.
+    x = np.asarray(raw.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x, float) / scale
+    crowd = Crowd.of(x)
+    usual = np.std(x - crowd.middle, axis=0, where=crowd.holds(x)[:, None])[bounds.varies]
+    usual = np.where(usual > 0, usual, deviations / scale)
+    spared = 10 if len(usual) >= _WIDE else 0
+    low, high = np.percentile(usual, [spared, 100 - spared])
+    is_ruled_by_wild_values = 0 < crowd.usual < 1e-3
+    if high > 10 * low or usual.max() > 1000 * high or is_ruled_by_wild_values:
         return learn_scaling(raw, bounds, "auto")
     return Scaling("common", standard.offset, np.full(len(standard.scale), scale))
-
-
-def _usual_distance(raw: Rows, unit: float) -> float:
-    """Between different rows. It is tiny beside the deviation if a few wild values rule that."""
-    x = raw.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x
-    distances = np.linalg.norm(np.subtract(x[1:], x[:-1], dtype=float) / unit, axis=1)
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0

@@ -19,6 +19,7 @@ from saestack.data.inputs import Inputs
 from saestack.data.sources import Matrix
 from saestack.estimators.evaluation import Scores
 from saestack.network.distance import Distance
+from saestack.network.topk_start import Crowd
 from saestack.workflow.messages import count
 from saestack.workflow.outcome import Outcome, roc_auc, unit_of
 
@@ -104,17 +105,22 @@ def _standardised(inputs: Inputs, train: Floats, held: Floats) -> list[NDArray[A
 def _principal_components(outcome: Outcome, held: Matrix, train: Floats) -> dict[str, Scores]:
     """PCA that keeps as many numbers a row as the model does, unless that is all there are."""
     model, inputs = outcome.model, outcome.model.inputs_
-    size = model.k_ if outcome.is_top_k else min(model.hidden_layer_sizes_)
+    size, crowd = min(model.hidden_layer_sizes_), None
     x = inputs.scaling.transform(inputs.filled(train), np.float32)
+    if outcome.is_top_k:  # on the rows that its own score counts
+        size, crowd = model.k_ or max(1, round(model.transform(train).nnz / len(x))), Crowd.of(x)
+        x = x[crowd.holds(x)]
     if size >= min(x.shape[1], len(x) // 2):
         return {"always guessing the average row": {"variance_explained": 0.0}}
-    mean, n_rows, step = x.mean(axis=0), held.shape[0], max(_BLOCK_CELLS // x.shape[1], 1)
+    mean, n_rows, step = x.mean(axis=0), 0, max(_BLOCK_CELLS // x.shape[1], 1)
     directions = randomized_svd(x - mean, size, n_iter=3, random_state=0)[2].T
     kept, squares, sums = 0.0, 0.0, np.zeros(len(mean))
-    for start in range(0, n_rows, step):
-        x = inputs.scaling.transform(inputs.filled(held[start : start + step]), np.float32) - mean
+    for start in range(0, held.shape[0], step):
+        x = inputs.scaling.transform(inputs.filled(held[start : start + step]), np.float32)
+        x = (x[crowd.holds(x)] if crowd else x) - mean
+        n_rows += len(x)
         kept += float(np.square(x @ directions).sum(dtype=float))
         squares, sums = squares + float(np.square(x).sum(dtype=float)), sums + x.sum(axis=0)
-    variance = squares - float(sums @ sums) / n_rows
+    variance = squares - float(sums @ sums) / max(n_rows, 1)
     explained = 1 - (squares - kept) / variance if variance > 0 else 0.0
     return {f"PCA with {count(size, 'component')}": {"variance_explained": explained}}
