@@ -193,7 +193,7 @@ def test_the_baseline_is_the_same_in_vast_units(plant, run):
     for unit in [1, 2.0**990]:
         (plant[["flow", "heat", "output"]] * unit).to_csv("v.csv", index=False)
         result = run(f"fit v.csv --target output --task regress --no-fine-tune {QUICK}")
-        found += [line.split()[0] for line in result.out.splitlines() if "baseline" in line]
+        found += [line.split()[0] for line in result.out.splitlines() if "baseline:" in line]
     assert len(found) == 4
     assert found[:2] == found[2:]
     assert "overflow" not in result.err

@@ -15,9 +15,16 @@ from scipy import sparse
 from saestack.cli.messages import into_pipe
 from saestack.data.files.folders import write_pictures
 from saestack.data.files.header import unique_names
-from saestack.data.files.reading import open_stream
+from saestack.data.files.reading import count_rows, open_stream
 from saestack.data.files.stores import files_of
-from saestack.data.files.writing import SPARSE_SUFFIXES, check_table_path, write_sparse, write_table
+from saestack.data.files.table import Table
+from saestack.data.files.writing import (
+    SPARSE_SUFFIXES,
+    check_room,
+    check_table_path,
+    write_sparse,
+    write_table,
+)
 from saestack.data.inputs import Encoded
 from saestack.data.window_encoder import WindowEncoder
 from saestack.estimators.saving import load
@@ -57,13 +64,15 @@ class Batch:
         if past is not None:
             if not isinstance(columns := self.matcher.columns, WindowEncoder):
                 raise ValueError("--past is for a model that was fitted with --window.")
-            for frame in Matcher.of(self.model, replace(self.matcher.given, data=past)).chunks(0):
-                self.live.past = columns.past(pd.concat([self.live.past, frame]))
+            for table in Matcher.of(self.model, replace(self.matcher.given, data=past)).chunks():
+                self.live.past = columns.past(pd.concat([self.live.past, table.frame]))
 
     def write(self, job: Job, width: int = 0) -> None:
         """Write a job's frames as one table, after the copied columns."""
         if self.output is not None:
             check_table_path(self.output)
+            source = self.matcher.source
+            check_room(self.output, width, partial(count_rows, source.data, **source.reading))
         with (
             nullcontext() if self.output else into_pipe(sys.stdout),
             self.run(job, width) as chunks,
@@ -75,23 +84,24 @@ class Batch:
         """Give the results to be written, in chunks that suit `width` values a row."""
         apply, source = partial(self._apply, job), self.matcher.source
         with cluster.connected(source.scheduler):
-            results: Iterator[Result] = map(apply, self.matcher.chunks(width))
+            results: Iterator[Result] = map(apply, self.matcher.chunks(width, self.keep))
             if source.scheduler:  # workers need pieces that can be read and used apart
                 stream = open_stream(source.data, **source.reading)
                 if stream is None or isinstance(self.matcher.columns, WindowEncoder):
                     note(f"{source} must be read in order, so the cluster is not used.")
                 else:
                     readers = replace(stream, tidy=self.matcher.match).readers()
-                    apply(readers[0]())  # so that any word on its columns appears here
-                    results = cluster.in_order(lambda read: apply(read()), readers)
+                    apply(Table(readers[0]()))  # so that any word on its columns appears here
+                    results = cluster.in_order(lambda read: apply(Table(read())), readers)
             yield map(self._counted, results)
         if self.output is not None:
             note(f"Wrote {count(self.n_rows, 'row')} to {self.output}")
 
-    def _apply(self, job: Job, frame: pd.DataFrame) -> Result:
-        ids = [] if self.suffix in (".npy", ".npz") else row_ids(self.model, frame)
-        copied = self.matcher.given.pick(frame, [*ids, *self.keep])
-        return frame[copied], self.live.apply(frame, job)
+    def _apply(self, job: Job, table: Table) -> Result:
+        frame, is_array = table.frame, self.suffix in (".npy", ".npz")
+        ids = [] if is_array else row_ids(self.model, frame)
+        names = self.matcher.given.pick(frame, [*ids, *self.keep])
+        return frame[names] if is_array else table.as_typed(names), self.live.apply(frame, job)
 
     def _counted(self, result: Result) -> Result:
         self.n_rows += len(result[0])
@@ -124,7 +134,9 @@ def _predict_recordings(batch: Batch) -> None:
         raise ValueError("Of the options for single rows, --per-recording takes only --scores.")
     if batch.output is not None:
         check_table_path(batch.output)
-    found = verdicts(batch.model, batch.matcher.chunks(0), **batch.options)
+    found = verdicts(
+        batch.model, (table.frame for table in batch.matcher.chunks()), **batch.options
+    )
     with nullcontext() if batch.output else into_pipe(sys.stdout):
         write_table([found], batch.output)
 
@@ -177,7 +189,7 @@ def reconstruct(pictures: Path | None = None, **given: Any) -> None:
     if not hasattr(batch.model, "reconstruct"):
         raise ValueError("This model has no decoders. To reconstruct, fit with --task features.")
     if pictures is None:
-        batch.write(lambda model, X: columns.decode(model.reconstruct(X)))
+        batch.write(lambda model, X: columns.decode(model.reconstruct(X)), len(columns.used_names))
         return
     if batch.output or batch.keep:
         raise ValueError("--pictures writes no table, so it takes neither -o nor --keep.")

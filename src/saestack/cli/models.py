@@ -7,9 +7,12 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 
 import saestack
 from saestack.cli.options import literal, spell
+from saestack.data import cells
+from saestack.data.clocks import find_clock
 from saestack.data.files.stores import files_of
 from saestack.data.inputs import Encoded
 from saestack.estimators.base import Estimator
@@ -29,6 +32,7 @@ _LANGUAGE_OF = {".npz": "python", ".mat": "matlab"}
 
 def fit(data: Path, output: Path, report: Path | None = None, **given: Any) -> None:
     assigned = {name.replace("-", "_"): text for name, text in given.pop("assignments", ())}
+    given["roles"] = dict(given.get("roles", ()))
     request = Request.of(data, **{"verbose": sys.stderr.isatty()} | given)
     for name, value in (request.settings | assigned).items():
         request.settings[name] = literal(value) if isinstance(value, str) else value
@@ -106,15 +110,19 @@ def _write_report(model: Estimator, known: Known, rows: str, names: str = "", **
     table, shown = known.table, few_enough(known.table, known.rows)
     if len(shown) < len(known.rows):
         rows = f"drawn at random from {len(known.rows):,}, {rows}"
-    ids = [name for name in row_ids(model, table.frame) if table.frame[name].is_unique]
-    names = names or next(iter(ids), "")
-    row_names = shown + 1
-    if names:
-        row_names = table.whole([names])[names].iloc[shown]
-        row_names = row_names if row_names.dtype.kind == "M" else row_names.astype(str)
+    frame, row_names = table.frame, pd.Series(np.arange(table.n_rows) + 1)
+    clock = None if names else find_clock(frame, or_elapsed=False)
+    ids = (name for name in row_ids(model, frame) if frame[name].is_unique)
+    if name := names or (clock.name if clock else next(ids, "")):
+        column = table.whole([name])
+        row_names = column[name].astype(str)
+        # The report reads ISO dates itself, and leaves them in their own time zone.
+        if clock and clock.form != cells.ISO_DATES:
+            row_names = cells.as_dates(pd.Series(clock.seconds(column)))
     X = Encoded(features_of(columns_of(model), table, shown)[:], None)
     y = None if known.y is None else known.y[np.searchsorted(known.rows, shown)]
-    saestack.plots.write_report(model, X, y, row_names=row_names, rows=rows, spell=spell, **page)
+    page["row_names"] = row_names.iloc[shown]
+    saestack.plots.write_report(model, X, y, rows=rows, spell=spell, **page)
     say("Report", str(page["path"]))
 
 

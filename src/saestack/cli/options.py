@@ -115,6 +115,7 @@ def output(metavar: str, help: str) -> Decorator:
 
 _COUNT, _SEED = click.IntRange(1), click.IntRange(0, 2**32 - 1)
 _CLUSTER = "Work on this Dask cluster. Its workers must find DATA at the same path."
+_ROLES = "number, category, date, id, or a form of dates such as %d/%m/%Y."
 _CUT = "For two classes: predict the rarer, or CLASS, from this probability up."
 
 scheduler = group({"--scheduler": value("ADDRESS", _CLUSTER)})
@@ -138,6 +139,7 @@ training = group(
         "--holdout": value("SHARE", "Rows to score on; 0 for no score.  [default: 0.2]", float),
         "--split": choice("random, last", "The rows to hold out: {}.  [default: by the data]"),
         "--group": value("COLUMN", "Hold out whole groups, such as patients or runs."),
+        "--role roles": several("COLUMN=ROLE", _ROLES, _assignment),
         "--report": value("FILE", "Also write an HTML report.", PATH),
         "--checkpoint": value("FILE", "Save progress, so that a killed run can carry on.", PATH),
         "--scheduler": value("ADDRESS", _CLUSTER),
@@ -146,6 +148,7 @@ training = group(
 reading = group(
     {
         "--drop": several("COLUMN", "Leave a column out."),
+        "--missing": several("VALUE", "A value that stands for an empty cell, such as -200."),
         "--sheet": value("NAME", "The sheet of a workbook."),
         "--variable": value("NAME", "The array of a .mat, .npz, HDF5 or Zarr file; or a pattern."),
         "--transpose": flag("The file has one column a sample."),

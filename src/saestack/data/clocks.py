@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,38 @@ _TICKS_READ = 300
 _STRAY_SHARE = 0.1  # of the steps: summer time ends, rows come late, one log follows another
 
 
+class Clock(NamedTuple):
+    """A column that runs in the order of time, and the form in which its dates are typed."""
+
+    name: str
+    form: str = cells.ISO_DATES
+
+    def seconds(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+        """Each row's time, or NaN where a table doesn't say: a later one may lack its clock."""
+        named = [name for name in frame if str(name).casefold() == self.name.casefold()]
+        column = frame[named[0]] if named else pd.Series(np.nan, frame.index)
+        if column.dtype.kind == "O":
+            return cells.parse_dates(column.fillna("").astype(str).str.strip(), self.form)
+        return cells.to_seconds(column) if column.dtype.kind == "M" else cells.to_numbers(column)
+
+
+def find_clock(frame: pd.DataFrame, *, or_elapsed: bool = True) -> Clock | None:
+    """Return the first column of times that are in order, from the oldest or from the newest.
+
+    Elapsed time may be a mere count of rows, so it counts only for what is known to be a log.
+    """
+    for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
+        is_named = any(each.search(name) for each in (_CLOCK_NAME, _VAGUE_NAME, _ELAPSED_NAME))
+        if dtype.kind not in "OM" and not is_named:
+            continue
+        if direction(frame[name]) or (or_elapsed and _is_elapsed_time(frame[name])):
+            forms = cells.date_forms(frame[name]) if dtype.kind == "O" else [cells.ISO_DATES]
+            # With the day and the month swapped, a log would leap about.
+            clocks = [Clock(name, form) for form in forms]
+            return min(clocks, key=lambda clock: np.nansum(abs(np.diff(clock.seconds(frame)))))
+    return None
+
+
 def direction(column: pd.Series) -> int:
     """Return 1 for a clock that runs forwards, -1 for the newest row first, and 0 for no clock."""
     is_number = column.dtype.kind in "iuf"
@@ -44,27 +76,13 @@ def direction(column: pd.Series) -> int:
     return _trend(times) if np.isnan(times).mean() <= _STRAY_SHARE else 0
 
 
-def is_elapsed_time(column: pd.Series) -> bool:
+def _is_elapsed_time(column: pd.Series) -> bool:
     """Tell whether numbers that are named as a time rise by one step a row, but for a few gaps."""
     is_named = column.dtype.kind in "iuf" and _ELAPSED_NAME.search(str(column.name))
     if not is_named or len(column) < _ENOUGH_ROWS:
         return False
     steps = np.diff(cells.to_numbers(column))
     return bool((steps > 0).all() and np.isclose(steps, np.median(steps), 0.05, 0).mean() > 0.9)
-
-
-def clock_times(column: pd.Series) -> NDArray[np.float64] | None:
-    """Return the seconds since 1970 of a column of dates that are all in order, or else None."""
-    if column.dtype.kind not in "OM" or len(column) < _ENOUGH_ROWS:
-        return None
-    for form in cells.date_forms(column.iloc[:1000]):
-        with suppress(ValueError):
-            cells.to_seconds(column.iloc[:100], form)  # turns down a long column of names at once
-            seconds = cells.to_seconds(column, form)
-            steps = np.diff(seconds[np.isfinite(seconds)])
-            if np.isfinite(seconds).any() and ((steps >= 0).all() or (steps <= 0).all()):
-                return seconds
-    return None
 
 
 def _is_named_as_clock(numbers: pd.Series) -> bool:

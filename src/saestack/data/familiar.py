@@ -3,6 +3,7 @@
 Nothing here can fire on the training rows as a whole, since every limit lies outside them.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -114,12 +115,14 @@ def warn_of_unseen_labels(rows: Floats, columns: "ColumnEncoder", frame: "pd.Dat
                 UnseenLabelWarning(message, None, [name]).give()
 
 
-def warn_of_left_out(columns: "ColumnEncoder") -> None:
+def warn_of_left_out(columns: "ColumnEncoder", asked_for: Container[str] = ()) -> None:
     """Warn of columns that are no features, unless their names show that the user knows."""
     from saestack.data.columns import list_names
     from saestack.data.roles import is_id_name
 
-    if names := [name for name in columns.id_columns if not is_id_name(name)]:
+    if names := [
+        name for name in columns.id_columns if not (is_id_name(name) or name in asked_for)
+    ]:
         message = f"Left out as IDs, since later rows won't have their values: {list_names(names)}."
         DataWarning(message, "roles", names).give()
     if names := columns.empty_columns:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -43,17 +43,13 @@ class WindowEncoder(ColumnEncoder):
         cls, columns: ColumnEncoder, window: int, group_column: str | None, frame: pd.DataFrame
     ) -> WindowEncoder:
         """Add windows to an encoding that was learnt from `frame`, less the group column."""
-        clock = clock_of(columns, frame)
-        self = cls(**vars(columns), window=window, group_column=group_column, clock_column=clock)
+        self = cls(**vars(columns), window=window, group_column=group_column)
         if group_column is not None:
             self.input_names = [group_column, *self.input_names]
             self.id_columns = [group_column, *self.id_columns]
-        if clock is not None:
-            # With the day and the month swapped, a log would leap about.
-            forms = cells.date_forms(frame[clock]) if frame[clock].dtype.kind == "O" else []
-            readings = [replace(self, clock_form=form) for form in forms] or [self]
-            self = min(readings, key=lambda each: np.nansum(abs(np.diff(each._times(frame)))))
-            self.longest_step = longest_step(self._times(frame), self._groups(frame), window)
+        if clock := clocks.find_clock(frame[columns.input_names]):
+            self.clock_column, self.clock_form = clock
+            self.longest_step = longest_step(clock.seconds(frame), self._groups(frame), window)
         return self
 
     @property
@@ -103,29 +99,12 @@ class WindowEncoder(ColumnEncoder):
                 )
 
     def _runs(self, frame: pd.DataFrame) -> NDArray[np.intp]:
-        return unbroken_runs(self._times(frame), self._groups(frame), self.longest_step)
-
-    def _times(self, frame: pd.DataFrame) -> NDArray[np.float64]:
-        """Seconds, or NaN where a table doesn't say: a later one may do without its clock."""
-        clock = str(self.clock_column).casefold()
-        named = [name for name in frame.columns.tolist() if str(name).casefold() == clock]
-        if self.clock_column is None or not named:
-            return np.full(len(frame), np.nan)
-        column = frame[named[0]]
-        if column.dtype.kind == "O":
-            return cells.parse_dates(column.fillna("").astype(str).str.strip(), self.clock_form)
-        return cells.to_seconds(column) if column.dtype.kind == "M" else cells.to_numbers(column)
+        clock = self.clock_column and clocks.Clock(self.clock_column, self.clock_form)
+        times = clock.seconds(frame) if clock else None
+        return unbroken_runs(times, self._groups(frame), self.longest_step)
 
     def _groups(self, frame: pd.DataFrame) -> NDArray[np.intp]:
         if self.group_column is None:
             return np.zeros(len(frame), np.intp)
         codes, texts = cells.distinct_texts(select_columns(frame, [self.group_column]).iloc[:, 0])
         return np.asarray(pd.factorize(texts)[0][codes])
-
-
-def clock_of(columns: ColumnEncoder, frame: pd.DataFrame) -> str | None:
-    """The column that puts a training table's rows in the order of time."""
-    ids = (frame[name] for name in columns.id_columns)
-    return next(
-        (str(c.name) for c in ids if clocks.direction(c) or clocks.is_elapsed_time(c)), None
-    )

@@ -1,6 +1,6 @@
 """What `saestack.fit` trains on: the one place where its data is loaded and its task settled."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
-from saestack.data.clocks import is_elapsed_time
+from saestack.data import cells
+from saestack.data.clocks import find_clock
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.table import ID_COLUMN, Table
 from saestack.data.targets import has_target
@@ -17,7 +18,7 @@ from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import DataWarning, ParameterError, TargetWarning
 from saestack.network.patches import Shape
 from saestack.workflow import suspicions, tasks
-from saestack.workflow.loading import Source, whole_rows
+from saestack.workflow.loading import Source, whole_rows, with_typed_classes
 from saestack.workflow.matching import FILE_COLUMNS, Matcher, Record
 from saestack.workflow.messages import count, note, say
 from saestack.workflow.request import Request
@@ -81,6 +82,7 @@ def load_dataset(request: Request) -> Dataset:
         "drop": (dropped := source.pick(frame, source.drop)),
         "group": group,
         "layout": table.layout,
+        "usual_decimal": table.decimal,
         "header": source.reading.get("header"),
         "variable": source.reading.get("variable"),
         "segment": table.signal_shape and table.signal_shape[0],
@@ -88,9 +90,8 @@ def load_dataset(request: Request) -> Dataset:
     }
     task = request.task or ("outliers" if source.normal_label is not None else None)
     left_out = [*dropped, *(() if targets is None else targets), group, *FILE_COLUMNS]
-    columns = ColumnEncoder.learn(frame.drop(columns=left_out, errors="ignore"))
-    if task == "outliers" or request.window > 1:
-        columns = _without_elapsed_time(columns, frame)
+    is_signal = task == "outliers" or request.window > 1
+    columns = _learn_columns(request, frame.drop(columns=left_out, errors="ignore"), is_signal)
     say("Columns", columns.describe())
     if shape := _image_shape(request, table, columns):
         reading["levels"] = None if ID_COLUMN in frame else _levels(columns.encode(frame[:1000]))
@@ -116,12 +117,13 @@ def load_dataset(request: Request) -> Dataset:
     return data
 
 
-def _without_elapsed_time(columns: ColumnEncoder, frame: pd.DataFrame) -> ColumnEncoder:
-    """Take a signal's first column for an ID if it only ticks on: later rows would outrun it."""
-    first, *others = columns.used_names
-    if not others or not is_elapsed_time(frame[first]):
-        return columns
-    return replace(columns, id_columns=[*columns.id_columns, first]).relearn(frame)
+def _learn_columns(request: Request, frame: pd.DataFrame, is_signal: bool) -> ColumnEncoder:
+    """The clock of a signal, or of a detector's log, is no feature: later rows would outrun it."""
+    source = request.source
+    roles = {source.pick(frame, [str(name)])[0]: role for name, role in request.roles.items()}
+    if is_signal and frame.shape[1] > 1 and (clock := find_clock(frame)):
+        roles.setdefault(clock.name, "id")
+    return ColumnEncoder.learn(frame, roles, source.missing)
 
 
 def _image_shape(request: Request, table: Table, columns: ColumnEncoder) -> tuple[int, ...] | None:
@@ -151,6 +153,7 @@ def _set_task(
         data.task = task or "features"
         say("Task", _WITHOUT_TARGETS[task])
         return
+    targets = cells.without_markers(targets, source.missing)
     data.is_labelled = has_target(targets, source.unlabeled_label)
     known, names, why = targets[data.is_labelled], list_names(targets.columns.tolist()), ""
     if not len(known):
@@ -160,6 +163,7 @@ def _set_task(
     normal, reading = source.normal_label, data.record.reading_ or {}
     if task == "outliers" and normal is None:
         normal = tasks.normal_label(known.iloc[:, 0])
+    known = with_typed_classes(task, data.table, targets)[data.is_labelled]
     y = tasks.target_values(task, known, normal)
     data.task, data.y = task, y[np.maximum(np.cumsum(data.is_labelled) - 1, 0)]
     data.record = data.record._replace(target_names_=targets.columns.tolist())

@@ -18,7 +18,14 @@ from saestack.errors import ParameterError, TargetWarning, UnseenLabelWarning
 from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import Scores
 from saestack.workflow import cluster, tasks
-from saestack.workflow.loading import Data, Names, Source, features_of, whole_rows
+from saestack.workflow.loading import (
+    Data,
+    Names,
+    Source,
+    features_of,
+    whole_rows,
+    with_typed_classes,
+)
 from saestack.workflow.matching import Matcher, Record, columns_of
 from saestack.workflow.messages import count, note
 from saestack.workflow.outcome import Outcome, Threshold, class_names
@@ -89,7 +96,7 @@ def read_known(model: Estimator, source: Source) -> Known:
         # Under the file's own names, its other columns need not be read.
         holder = unmatched if present.equals(unmatched.frame.columns) else table
         targets = holder.whole(source.pick(holder.frame, wanted))
-    model._warn_if_unfamiliar(columns.encode(table.frame, fill=False), table.frame)
+    model._warn_if_unfamiliar(columns.matrix(table.frame), table.frame)
     rows = np.flatnonzero(is_whole := whole_rows(columns, table))
     if not len(rows):
         raise ValueError(f"{source} has no row that the model can answer for.")
@@ -101,11 +108,13 @@ def read_known(model: Estimator, source: Source) -> Known:
         record.read_with(name) if getattr(source, name) is None else getattr(source, name)
         for name in ("unlabeled_label", "normal_label")
     )
+    targets = cells.without_markers(targets, [*columns.missing, *source.missing])
     labelled = np.flatnonzero(is_whole & has_target(targets, unlabelled))
     if not len(labelled):
         return Known(table, rows, None)
     if len(labelled) < len(rows):
         note(f"Left out {count(len(rows) - len(labelled), 'row')} without a target.")
+    targets = with_typed_classes(task, unmatched, targets)
     return Known(table, labelled, _values(model, targets.iloc[labelled], normal))
 
 

@@ -45,6 +45,10 @@ def fit(data: Data, target: Names = (), **options: Any) -> Any:
         By default it follows from the target.
     drop : str or list of str, optional
         Columns to leave out.
+    roles : dict, optional
+        For any columns, "number", "category", "date", "id", or a form such as "%d/%m/%Y".
+    missing : list, optional
+        Values that stand for an empty cell, such as -200, in any column and in later tables.
     unlabeled : path or DataFrame, optional
         More rows, which need no target.
     unlabeled_label, normal_label : optional
@@ -80,7 +84,7 @@ def fit(data: Data, target: Names = (), **options: Any) -> Any:
     request = Request.of(data, target=target, **options)
     with cluster.connected(request.source.scheduler):
         training = Training(request)
-        warn_of_left_out(training.data.columns)  # which the command says with its columns
+        warn_of_left_out(training.data.columns, request.roles)  # the command prints them
         return training.run()
 
 

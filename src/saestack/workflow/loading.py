@@ -45,6 +45,7 @@ class Source:
     unlabeled_label: object = None
     normal_label: object = None
     drop: Sequence[str] = ()
+    missing: Sequence[str] = ()
     scheduler: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     """Those of `ReadOptions` that were given."""
@@ -53,7 +54,7 @@ class Source:
     def take(cls, data: Data, options: dict[str, Any]) -> "Source":
         """The source that some of `options` describe. Those are removed from them."""
         own, reading = (take_fields(kind, options) for kind in (cls, ReadOptions))
-        for name in own.keys() & {"target", "drop"}:
+        for name in own.keys() & {"target", "drop", "missing"}:
             own[name] = list(map(str, np.ravel(np.array(own[name], object))))
         for name in reading.keys() - {"image_shape"} if _as_path(data) is None else ():
             raise ParameterError(f"{name} is for reading a file, and this is a table.", name)
@@ -132,16 +133,17 @@ class Source:
 
     def _reader_options(self, path: Path, has_windows: bool) -> dict[str, Any]:
         """Those given, and whether to stream. A file that must be loaded has to fit."""
+        given = self.reading | {"as_typed": self.target}
         # Only labels may be able to tell an array's layout, and any layout can be streamed.
         if not has_windows and open_stream(path, **self.reading | {"layout": "stack"}):
-            return self.reading | {"most_cells": 0 if self.scheduler else memory.most_cells()}
+            return given | {"most_cells": 0 if self.scheduler else memory.most_cells()}
         remedy = "Use part of its rows, or save it as Parquet or .npy, which are streamed."
         memory.require(
             _COPIES * estimate_memory(path, **self.reading),
             f"Working on {path}",
             "Windows need the table in memory. Use part of its rows." if has_windows else remedy,
         )
-        return self.reading
+        return given
 
     def _targets_among(self, labels: pd.DataFrame, key: str | None) -> pd.DataFrame:
         """The columns that `target` names, or else all but the IDs."""
@@ -173,16 +175,14 @@ def features_of(columns: ColumnEncoder, table: Table, rows: Positions) -> Matrix
     if isinstance(columns, WindowEncoder):
         return columns.encode(table.frame, rows, fill=False)
     frame = table.frame if len(rows) == table.n_rows else table.frame.iloc[rows]
-    return columns.encode(frame, fill=False)
+    return columns.matrix(frame)
 
 
 def whole_rows(columns: ColumnEncoder, table: Table, start: int = 0) -> Mask:
     """Mark the rows from `start` on that have a value and their past. Streamed rows all count."""
     if table.stream is not None:
         return np.ones(table.n_rows, bool)
-    is_whole: Mask = np.asarray(
-        select_columns(table.frame[start:], columns.used_names).notna().any(axis=1)
-    )
+    is_whole = ~columns.empty_rows(table.frame.iloc[start:])
     if n_empty := int((~is_whole).sum()):
         note(f"Passing over {count(n_empty, 'row')} with every feature empty.")
     if not isinstance(columns, WindowEncoder):
@@ -195,6 +195,12 @@ def whole_rows(columns: ColumnEncoder, table: Table, start: int = 0) -> Mask:
     elif not has_past.all():
         note(short)
     return is_whole & has_past
+
+
+def with_typed_classes(task: str, table: Table, targets: pd.DataFrame) -> pd.DataFrame:
+    """The targets, with any classes as they were typed: 1.10 and 1.1 are two."""
+    typed = [name for name in targets if name in table.typed and task == "classify"]
+    return targets.assign(**{name: table.classes(name) for name in typed})
 
 
 def few_enough(table: Table, rows: Positions) -> Positions:

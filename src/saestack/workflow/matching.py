@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from saestack.data import cells
 from saestack.data.columns import ColumnEncoder
 from saestack.data.files.reading import read_chunks, variable_names
 from saestack.data.files.table import ID_COLUMN, RECORDING_COLUMN, Table
@@ -19,6 +20,7 @@ from saestack.workflow.messages import note
 
 FILE_COLUMNS = (ID_COLUMN, RECORDING_COLUMN)
 """In which a folder's reader names the file that each row came from."""
+_KEPT_OPTIONS = ("layout", "header", "levels", "segment", "usual_decimal")
 _CHUNK_CELLS = 4_000_000
 
 
@@ -65,35 +67,36 @@ class Matcher:
     @property
     def source(self) -> Source:
         """The user's reading options, over those that carry on from the training file."""
-        kept = {
-            name: self.record.read_with(name) for name in ("layout", "header", "levels", "segment")
-        }
+        kept = {name: self.record.read_with(name) for name in _KEPT_OPTIONS}
         kept["image_shape"], variable = self.record.image_shape_, self.record.read_with("variable")
         if kept["segment"] or (self.given.path and variable in variable_names(self.given.path)):
             kept["variable"] = variable
         return replace(self.given, reading=kept | self.given.reading)
 
-    def chunks(self, width: int) -> Iterator[pd.DataFrame]:
+    def chunks(self, width: int = 0, copied: Sequence[str] = ()) -> Iterator[Table]:
         """Yield matched rows, so few at a time that their features and `width` results fit."""
         n_inputs, n_features = len(self.columns.input_names), len(self.columns.feature_names)
         size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs, n_features), 1)
-        tables = read_chunks(self.given.data, chunk_cells=size, **self.source.reading)
-        for number, table in enumerate(tables):
+        options = self.source.reading | {"as_typed": [*copied, *self.columns.id_columns]}
+        for number, table in enumerate(read_chunks(self.given.data, chunk_cells=size, **options)):
             if not number and table.notes:
                 note(f"{self.given}: {'; '.join(table.notes)}")
-            yield self.match(table.frame)
+            yield self.match_table(table)
 
     def match_table(self, table: Table, target: Sequence[str] = ()) -> Table:
         """As `match`, and for the rows that are still on disk too."""
         match = partial(self.match, target=target)
         stream = table.stream and replace(table.stream, tidy=match)
-        return replace(table, frame=match(table.frame), stream=stream)
+        frame = match(table.frame)
+        is_renamed = is_numbered(table.frame.columns.tolist()) and frame is not table.frame
+        return replace(table, frame=frame, stream=stream, typed={} if is_renamed else table.typed)
 
     def match(self, frame: pd.DataFrame, target: Sequence[str] = ()) -> pd.DataFrame:
         """Give columns the model's names, where either file has none and so their order counts."""
         names, needed = frame.columns.tolist(), self.columns.used_names
         trained_on = self.record.read_with("columns", self.columns.input_names)
         has_names = not is_numbered([name for name in names if name not in FILE_COLUMNS])
+        frame = cells.without_markers(frame, self.given.missing)
         if self.given.drop:
             frame = frame.drop(columns=self.given.pick(frame, self.given.drop))
         if has_names and not (is_numbered(trained_on) and not {*needed} <= {*names}):

@@ -40,6 +40,7 @@ class Request:
     holdout: float = 0.2
     split: str | None = None
     group: str | None = None
+    roles: dict[str, str] = field(default_factory=dict)
     checkpoint: str | PathLike[str] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 

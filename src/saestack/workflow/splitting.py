@@ -9,9 +9,9 @@ from scipy.ndimage import maximum_filter1d
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions, Rows
 from saestack.compute.runner import Runner
+from saestack.data.clocks import find_clock
 from saestack.data.columns import list_names
 from saestack.data.roles import is_id_name
-from saestack.data.window_encoder import clock_of
 from saestack.errors import LeakWarning, UnseenLabelWarning
 from saestack.training import logs
 from saestack.training.copies import find_originals
@@ -86,8 +86,10 @@ def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     """Runs of a log, in which a row at random would have neighbours that were trained on."""
     if data.table.signal_shape:
         return "runs"
-    if (clock := clock_of(data.columns, data.table.frame)) is not None:
-        note(f"Column {clock!r} puts the rows in order of time, so unbroken runs are held out.")
+    if clock := find_clock(data.table.frame[data.columns.input_names], or_elapsed=False):
+        note(
+            f"Column {clock.name!r} puts the rows in order of time, so unbroken runs are held out."
+        )
         return "runs"
     if (how := logs.split_of(x, classes)) == "runs":
         note("Rows resemble their neighbours, as in a log, so unbroken runs are held out.")
