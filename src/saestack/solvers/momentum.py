@@ -1,10 +1,10 @@
 """Preconditioned Nesterov momentum on batches, which picks its own step and its own end.
 
-An iteration is a round of steps. After each, J is measured on a fixed sample: a round that raised
-it is undone, and the step is halved. Once J levels off, the step winds down to zero.
+An iteration is a round of steps, or later a few. After each, J is measured on a fixed sample: one
+that raised it is undone, and the step is halved. Once J levels off, the step winds down to zero.
 
-On a cluster each worker takes a round's steps on its own part of the batches, and then they are
-averaged (local SGD; Stich, 2019).
+On a cluster each worker takes an iteration's steps on its own part of the batches, and then they
+are averaged (local SGD; Stich, 2019).
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,6 +28,8 @@ from saestack.solvers.problem import (
 _WATCHED_ROWS = 2048
 _MOST_HALVINGS = 10
 _FEWEST_ROUNDS = 4  # before J may count as level
+_SETTLING, _LONGEST_STRIDE = 4, 5  # rounds
+_WIND_DOWN = 2 / 3  # the last share of the run
 _NEGLIGIBLE = 1e-16  # set to 0: what decays for ever would turn subnormal, and slow
 _FIRST_VALUE_SHARE = 0.05  # of the first J, in a setback's measure: near 0, J's scatter is large
 
@@ -70,26 +72,25 @@ def momentum(
     velocity = xp.zeros_like(state.theta)
     state.terms = on_host(watched.terms(state.theta))
     state.values = state.values or [state.value]
-    rounds = len(state.values) - 1
-    most_rounds = rounds + max_iter - state.iteration
+    most_rounds = state.rounds + max_iter - state.iteration
     stretch = 1 + pace.wind_down
-    if pace.rounds is not None:
+    if pace.rounds is not None and state.last_round is None:
         state.last_round = min(pace.rounds, most_rounds)
 
-    while rounds != state.last_round:
+    while (rounds := state.rounds) != state.last_round:
         if state.last_round is None and (
             _has_levelled(state.values, pace.tol) or stretch * (rounds + 1) > most_rounds
         ):
             state.last_round = min(max(round(stretch * rounds), 1), most_rounds)
         preconditioner.refresh(state.theta)
         longest = (pace.step_bound * min(state.values)) ** 0.5
-        moments = rounds + np.arange(pace.steps_per_round) / pace.steps_per_round
+        moments = rounds + np.arange(_stride(state) * pace.steps_per_round) / pace.steps_per_round
         scales = [state.step_scale * _wind_down(moment, state) for moment in moments.tolist()]
         work = partial(_steps, state.theta, velocity, preconditioner, pace, longest, scales)
         ends = problem.rows.on_each_worker(work, islice(batches, len(scales)))
         theta, velocity = map(mean, zip(*ends, strict=True))
 
-        rounds += 1
+        state.rounds += _stride(state)
         terms = on_host(watched.terms(theta) | {"finite": xp.isfinite(theta).all()})
         if terms.pop("finite") and sum(terms.values()) <= _ceiling(state.values, pace):
             state.advance(theta, terms)
@@ -143,6 +144,15 @@ def _has_levelled(values: list[float], tol: float) -> bool:
     return min(by_round[: len(by_round) // 2]) - min(by_round) < tol * values[-1]
 
 
+def _stride(state: State) -> int:
+    """The rounds in the next iteration: more once the end is set, and the curvature has settled."""
+    if state.last_round is None:
+        return 1
+    return min(1 + state.rounds // _SETTLING, _LONGEST_STRIDE, state.last_round - state.rounds)
+
+
 def _wind_down(rounds: float, state: State) -> float:
-    """1, then falling in a straight line to 0 over the last two thirds of the run."""
-    return 1.0 if state.last_round is None else min(1.0, 1.5 * (1 - rounds / state.last_round))
+    """1, then falling in a straight line to 0 at the end of the run."""
+    return (
+        1.0 if state.last_round is None else min(1.0, (1 - rounds / state.last_round) / _WIND_DOWN)
+    )

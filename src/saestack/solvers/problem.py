@@ -74,6 +74,8 @@ class State:
     warmed_up: bool = False
     step_scale: float = 1.0
     """Halved each time that a round of momentum is undone."""
+    rounds: int = 0
+    """The rounds of momentum so far, of which a late iteration has several."""
     last_round: int | None = None
     """Set once momentum starts to wind down."""
     finishing: bool = False
