@@ -28,7 +28,7 @@ from saestack.solvers.problem import (
 _WATCHED_ROWS = 2048
 _MOST_HALVINGS = 10
 _FEWEST_ROUNDS = 4  # before J may count as level
-_SETTLING, _LONGEST_STRIDE = 4, 5  # rounds
+_SETTLING, _LONGEST_STRIDE = 4, 5  # rounds: curvature moves most at first
 _WIND_DOWN = 2 / 3  # the last share of the run
 _NEGLIGIBLE = 1e-16  # set to 0: what decays for ever would turn subnormal, and slow
 _FIRST_VALUE_SHARE = 0.05  # of the first J, in a setback's measure: near 0, J's scatter is large
@@ -145,8 +145,8 @@ def _has_levelled(values: list[float], tol: float) -> bool:
 
 
 def _stride(state: State) -> int:
-    """The rounds in the next iteration: more once the end is set, and the curvature has settled."""
-    if state.last_round is None:
+    """The rounds in the next iteration: more once the end is set, if none was ever undone."""
+    if state.last_round is None or state.step_scale < 1:
         return 1
     return min(1 + state.rounds // _SETTLING, _LONGEST_STRIDE, state.last_round - state.rounds)
 
