@@ -22,10 +22,11 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.judge import Cells, Judge, view_logs
 from saestack.estimators.layerwise import LayerwiseMixin, keep_stack, plan_stack
 from saestack.network.distance import drawn_gaps
+from saestack.network.patches import Shape
 from saestack.network.views import Balance, Reconstruction, Views
 from saestack.training import defaults, logs
 from saestack.training.copies import find_originals
-from saestack.training.detection import learn_views, threshold
+from saestack.training.detection import learn_views, shaped_views, threshold
 from saestack.training.holdout import held_out_mask
 from saestack.training.settings import chosen
 from saestack.training.stack import train_stack
@@ -60,6 +61,9 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         "auto" is "random" unless rows resemble their neighbours, as in a time series. It then
         holds out the end of each fifth, and allows for slow drifts by four trial fits that each
         leave out a quarter. With ``groups`` in ``fit``, whole groups are held out.
+    image_shape, signal_shape : tuple of int, optional
+        As in `PatchAutoencoder`. A row is then also unusual if its pooled filter responses are,
+        or a signal's spectrum.
 
     Other Parameters
     ----------------
@@ -100,6 +104,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     max_faulty: float = 0.08
     validation_fraction: float = 0.25
     validation_split: str = "auto"
+    image_shape: Shape | None = None
+    signal_shape: Shape | None = None
 
     novelty = True  # as in LocalOutlierFactor: it is for new rows, so there is no fit_predict
     _takes_nan = True
@@ -231,6 +237,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         rows = rows[present >= self.least_present_]
         x = drawn_gaps(cells.scaled(rows).astype(self.inputs_.dtype), rng)
         views = learn_views(self.network_, x, _blur(cells, len(x), rng), self.n_jobs, rng)
+        if shape := self._shape(x.shape[1]):
+            views = replace(views, features=shaped_views(trainer, shape, x))
         _, self.residual_distance_, self.code_distance_ = vars(views.reconstruction).values()
         self.neighbourhood_, self.feature_views_ = views.neighbourhood, views.features
 

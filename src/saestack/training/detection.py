@@ -4,12 +4,17 @@ import numpy as np
 
 from saestack.compute.arrays import Floats
 from saestack.compute.pieces import map_rows
+from saestack.compute.rows import Rows
 from saestack.network.atoms import NEIGHBOURS, Index, LocalCode, nearest
 from saestack.network.distance import Distance
 from saestack.network.layers import forward
 from saestack.network.network import Network
-from saestack.network.views import Neighbourhood, Reconstruction, Views
+from saestack.network.patches import Shape
+from saestack.network.views import FeatureView, Neighbourhood, Reconstruction, Views
+from saestack.training.patches import PatchPlan, learn_patches, tones
+from saestack.training.trainer import Trainer
 
+_FILTERS = {2: 200, 3: 56}  # for signals and for pictures: about a thousand features
 _MOST_ATOMS, _FEWEST_ATOMS, _ATOM_ELEMENTS = 2048, 64, 2**22
 _ROWS_IN_ATOM = 5
 _ROWS_IN_VARIANCE = 64
@@ -34,6 +39,15 @@ def learn_views(
     near = _nearest_rows(atoms, x, _ROWS_IN_VARIANCE, n_jobs)
     variances = sum(squares[rows] for rows in near.T) / near.shape[1] + _LEAST_VARIANCE
     return Views(reconstruction, Neighbourhood(atoms, local, whole, np.asarray(variances)))
+
+
+def shaped_views(trainer: Trainer, shape: Shape, x: Floats) -> tuple[FeatureView, ...]:
+    """Of pictures or signals: pooled filters, so few that their covariance can be known."""
+    rows = Rows(trainer.runner.on_host(), x)
+    with trainer.aside(trainer.seed) as aside:
+        fronts = [learn_patches(PatchPlan.of(shape, _FILTERS[len(shape)]), rows, aside)]
+    fronts += [tones(shape, rows, trainer.rng())] if len(shape) == 2 else []
+    return tuple(FeatureView.learn((front,), x) for front in fronts)
 
 
 def _nearest_rows(points: Floats, x: Floats, count: int, n_jobs: int | None) -> Index:

@@ -20,6 +20,8 @@ _PATCHES_A_WEIGHT = 4
 _FEWEST_PATCHES, _MOST_PATCHES = 2**11, 2**16
 _WIDEST_PATCH = 1024  # values: with many channels, a patch has fewer taps
 _WHITENING_FLOOR = 0.1  # of the mean variance
+_SILENCE = 0.01  # keeps blank patches, which may tie at a threshold, below it after rounding
+_LONGEST_TONE, _TONE_SOFTNESS = 512, 0.1
 _PLACES_A_SIDE, _PLACES_A_SIGNAL = 32, 2048  # larger rows are covered in longer strides
 
 
@@ -95,16 +97,9 @@ class _Sample(NamedTuple):
     mixer: Floats
 
     @classmethod
-    def of(
-        cls, x: Floats, window: Window, count: int, softness: float, rng: np.random.Generator
-    ) -> "_Sample":
-        if window.shrink > 1:
-            x = gather(x, window.blocks()).mean(axis=-1)
-        places = window.patches()
-        patches = x[rng.integers(len(x), size=(count, 1)), rng.choice(places, count)]
-        patches = normalise(patches, softness)
+    def of(cls, patches: Floats) -> "_Sample":
         patches -= (mean := patches.mean(axis=0))
-        variances, axes = np.linalg.eigh(patches.T @ patches / count)
+        variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
         floor = max(_WHITENING_FLOOR * variances.mean(), 1e-10)
         mixer = axes / np.sqrt(variances + floor) @ axes.T
         return cls(patches @ mixer, mean, mixer)
@@ -112,10 +107,8 @@ class _Sample(NamedTuple):
     def pulls(self, atoms: Floats) -> Floats:
         """For each atom w, Σ (x·w) x over the patches x that it fits best."""
         responses = self.white @ atoms.T
-        best = responses.argmax(axis=1, keepdims=True)
-        codes = Codes(
-            best, np.take_along_axis(responses, best, axis=1), np.arange(len(best)), len(best)
-        )
+        best = responses.argmax(axis=1)
+        codes = Codes.at(best + len(atoms) * np.arange(len(best)), responses)
         return np.asarray(codes.to_csr(len(atoms)).T @ self.white)
 
     def filters(self, atoms: Floats, quiet: Floats) -> tuple[Floats, Floats]:
@@ -124,20 +117,18 @@ class _Sample(NamedTuple):
         gains = 1 / (responses.std(axis=1) + 1e-3)
         thresholds = responses[np.arange(len(atoms)), (quiet * _FEWEST_PATCHES).astype(int)]
         weight = self.mixer @ atoms.T * gains
-        # Blank patches may tie at the threshold, and are to be silent however they are rounded.
-        return weight, -gains * thresholds - self.mean @ weight - 0.01
+        return weight, -gains * thresholds - self.mean @ weight - _SILENCE
 
 
 def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
     """Learn every bank from a sample of the scaled rows, and standardise the features on it."""
-    rng, n_rows = trainer.rng(), min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // rows.n_columns))
-    x = to_numpy(rows.sample(n_rows, rng).block().x)
+    x = _some(rows, rng := trainer.rng())
     softness = plan.softness * float(x.var()) or 1.0
     width = math.prod(plan.windows[0].patch_shape)
     wanted = _PATCHES_A_WEIGHT * width * np.array(plan.n_filters)
     counts = wanted.clip(_FEWEST_PATCHES, _MOST_PATCHES)
     samples = [
-        _Sample.of(x, window, count, softness, rng)
+        _Sample.of(normalise(_cut(x, window, count, rng), softness))
         for window, count in zip(plan.windows, counts, strict=True)
     ]
     start = rng.standard_normal((sum(plan.n_filters), width)).astype(x.dtype)
@@ -151,10 +142,45 @@ def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
         weight, bias = sample.filters(atoms, rng.uniform(*plan.quiet, len(atoms)))
         patterns = unit_rows(np.linalg.solve(sample.mixer, sample.pulls(atoms).T).T)
         banks.append(Bank(window, weight, bias, patterns, softness, plan.grid))
-    features = Patches(tuple(banks), 0, 1).forward(x)
+    return _standardised(tuple(banks), x)
+
+
+def tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
+    """Long tapered cosines: the principal axes of any steady signal, which need no learning.
+
+    They part tones that short filters can't, and are little changed by a machine's load.
+    """
+    x, (length, channels) = _some(rows, rng), shape
+    size = max(2, min(length // 2, _LONGEST_TONE, 2 * _WIDEST_PATCH // channels))
+    phases = np.pi * np.arange(0.5, size)[:, None] / size
+    waves = np.cos(phases * np.arange(0.5, size)) * np.sin(phases) ** 2
+    atoms = unit_rows(np.kron(waves.T, np.eye(channels))).astype(x.dtype)
+    # An odd stride meets every phase of more of the tones.
+    window = Window(shape, size, stride=size // 32 | 1)
+    softness = _TONE_SOFTNESS * float(x.var()) or 1.0
+    cut = normalise(_cut(x, window, _FEWEST_PATCHES, rng), softness)
+    weight = atoms.T / ((cut @ atoms.T).std(axis=0) + 1e-3)
+    bank = Bank(window, weight, np.full_like(atoms[:, 0], -_SILENCE), atoms, softness, 1)
+    return _standardised((bank,), x)
+
+
+def _some(rows: Rows, rng: np.random.Generator) -> Floats:
+    size = min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // rows.n_columns))
+    return np.asarray(to_numpy(rows.sample(size, rng).block().x))
+
+
+def _cut(x: Floats, window: Window, count: int, rng: np.random.Generator) -> Floats:
+    """Patches from random rows and places."""
+    if window.shrink > 1:
+        x = gather(x, window.blocks()).mean(axis=-1)
+    return x[rng.integers(len(x), size=(count, 1)), rng.choice(window.patches(), count)]
+
+
+def _standardised(banks: tuple[Bank, ...], x: Floats) -> Patches:
+    features = Patches(banks, 0, 1).forward(x)
     deviations = features.std(axis=0)
     deviations += 0.1 * deviations.mean() or 1  # a filter that is seldom active isn't blown up
-    return Patches(tuple(banks), features.mean(axis=0), 1 / deviations)
+    return Patches(banks, features.mean(axis=0), 1 / deviations)
 
 
 def _alternate(samples: list[_Sample], cuts: list[int], state: State) -> Iterations:
