@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks import datasets
+from benchmarks.datasets import _path as path_of
 
 NAME, BLOCK, LENGTH = "distilbert/distilgpt2", 3, 128
 SEQUENCES_AT_ONCE = 8
@@ -24,7 +24,7 @@ class LanguageModel:
 
     def sequences(self, split, count, seed=0):
         """Token numbers of shape (count, LENGTH), from places all over the text."""
-        with gzip.open(datasets._path(f"text/wikitext2_{split}.txt.gz")) as file:
+        with gzip.open(path_of(f"text/wikitext2_{split}.txt.gz")) as file:
             tokenizer = AutoTokenizer.from_pretrained(NAME)
             tokens = np.array(tokenizer(file.read().decode(), verbose=False)["input_ids"])
         tokens = tokens[: len(tokens) // LENGTH * LENGTH].reshape(-1, LENGTH)
