@@ -144,14 +144,14 @@ def _predict_recordings(batch: Batch) -> None:
 def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
     batch = Batch(**given)
     width = batch.model.hidden_layer_sizes_[batch.model._depth(layer) - 1]
-    names, k = [f"code_{unit}" for unit in range(width)], getattr(batch.model, "k_", None)
+    names, k = [f"code_{unit}" for unit in range(width)], getattr(batch.model, "k_", None) or width
 
     def dense(model: Any, X: Encoded) -> pd.DataFrame:
         codes = model.transform(X, layer=layer)
         codes = codes.toarray() if sparse.issparse(codes) else codes
         return pd.DataFrame(codes, columns=names, copy=False)
 
-    if k is None:
+    if not hasattr(batch.model, "k_"):
         if active or batch.suffix == ".npz":
             raise ValueError(
                 "--active and .npz are for the sparse codes of a model fitted with --top-k. "
@@ -159,6 +159,11 @@ def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
             )
         batch.write(dense, width)
     elif active:
+        if hasattr(batch.model, "thresholds_"):
+            raise ValueError(
+                "--active needs a limit on each row's units, and this model has thresholds "
+                "instead. Write .npz or .mat, which leave the zeros out."
+            )
         batch.write(lambda model, X: _active_units(model.transform(X), k), 2 * k)
     elif batch.output and batch.suffix in SPARSE_SUFFIXES:
         if batch.keep and batch.suffix == ".npz":
@@ -166,10 +171,7 @@ def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
         with batch.run(lambda model, X: model.transform(X), k) as chunks:
             write_sparse(chunks, names, batch.output)
     else:
-        note(
-            f"Each row has {width:,} codes, of which about {k} are not 0. "
-            "--active, .npz and .mat leave the zeros out."
-        )
+        note(f"Most of each row's {width:,} codes are 0. --active, .npz and .mat leave those out.")
         batch.write(dense, width)
 
 

@@ -194,6 +194,8 @@ settings = group(
         "--class-weight": value("balanced", "Give rare classes as much weight as common ones."),
         "--contamination": value("SHARE", "For outliers: the rate of false alarms."),
         "--top-k k": value("K", "Learn a wide dictionary with K units active a row."),
+        "--selection": choice("row, batch", "Whether K holds in each row, or is a mean: {}."),
+        "--nested": value("N,N,…", "Widths of a dictionary that each work alone.", literal),
         "--signal-shape": value("N[xC]", "Rows are signals of this length and channels.", _length),
         "--patch-size": value("N", "Learn filters of this side from pictures, or 'auto'."),
         "--set assignments": several("NAME=VALUE", "Any other parameter.", _assignment),

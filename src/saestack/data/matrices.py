@@ -13,6 +13,7 @@ from saestack.compute.chunked import Chunked, streaming_room
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
+from saestack.data.activations import on_host
 from saestack.data.sources import (
     Concatenation,
     Expansion,
@@ -44,6 +45,7 @@ def as_matrix(X: Any) -> Matrix:
     """X as rows of numbers. Its values are checked later, block by block."""
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # type: ignore[no-any-return]
+    X = on_host(X)
     if isinstance(X, Chunked | Concatenation | Expansion | SparseMatrix):
         return X
     if isinstance(X, np.memmap) and X.ndim > 2:

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from saestack.data.inputs import Inputs
-from saestack.estimators.topk import topk_network
 from saestack.network.layers import Dense
 from saestack.network.network import Network
+from saestack.training.topk import topk_network
 
 _NOW_DERIVED = ("feature_names_in_", "n_components_", "decoder_")
 

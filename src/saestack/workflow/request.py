@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import saestack
+from saestack.data.files.formats import FORMATS
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 from saestack.network.patches import Shape
@@ -19,6 +20,7 @@ _ESTIMATOR_FOR = {
     "regress": "AutoencoderRegressor",
     "outliers": "AutoencoderOutlierDetector",
 }
+_DICTIONARY = {"k", "selection", "nested"}
 _RULES = {
     "task": one_of(*get_args(Task), None),
     "window": COUNT,
@@ -47,6 +49,11 @@ class Request:
     @classmethod
     def of(cls, data: Data, **options: Any) -> "Request":
         """Give each option to the reader, to the request itself, or else to the estimator."""
+        # To a dictionary, the axes of an array are batch, sequence and width.
+        path = Path(data) if isinstance(data, str | PathLike) else None
+        is_array = path and (path.is_dir() or path.suffix.lower() in FORMATS["arrays"])
+        if options.keys() & _DICTIONARY and is_array and not options.get("image_shape"):
+            options.setdefault("layout", "cube")
         return cls(Source.take(data, options), **take_fields(cls, options), settings=options)
 
     def __post_init__(self) -> None:
@@ -75,7 +82,7 @@ class Request:
         `shape` holds the data's ``image_shape`` or ``signal_shape``, if it has one.
         """
         settings, name = {"random_state": 0} | self.settings, _ESTIMATOR_FOR[task]
-        if task == "features" and "k" in settings:
+        if task == "features" and settings.keys() & _DICTIONARY:
             name = "TopKAutoencoder"
         elif task == "features" and {"patch_size", "signal_shape"} & {*settings, *shape}:
             name = "PatchAutoencoder"

@@ -76,7 +76,7 @@ def _survey(path: Path, options: ReadOptions) -> tuple[Table, Variable, int]:
     if len(shape) > 2:
         if options.transpose:
             raise ParameterError(f"an array of shape {shape} can't be transposed.", "layout")
-        known = (".npy", ".npz", ".mat", *HDF5_SUFFIXES)
+        known = (".npy", ".npz", ".mat", ".safetensors", *HDF5_SUFFIXES)
         is_idx = path.is_file() and path.suffix.lower() not in known
         about.layout = options.layout or ("stack" if is_idx else _guess_layout(shape))
         if about.layout == "cube":

@@ -22,12 +22,12 @@ from saestack.data.images import PICTURE_SUFFIXES
 # Readers, and the endings of their files' names. The first that accepts a file reads it.
 FORMATS: dict[str, tuple[str, ...]] = {
     "recordings": (".wav",),
-    "arrays": (".npy", ".npz", ".mat", *HDF5_SUFFIXES),
+    "arrays": (".npy", ".npz", ".mat", ".safetensors", *HDF5_SUFFIXES),
     "sheets": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "parquet": PARQUET_SUFFIXES,
     "folders": tuple(PICTURE_SUFFIXES),
 }
-_NOT_TEXT = (".json", ".jsonl", ".xml", ".html", ".arff", ".zip", ".pkl", ".safetensors")
+_NOT_TEXT = (".json", ".jsonl", ".xml", ".html", ".arff", ".zip", ".pkl")
 
 
 def kind_of(path: Path) -> str:

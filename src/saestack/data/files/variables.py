@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from saestack.data.files.idx import read_idx, read_idx_header
 from saestack.data.files.stores import HDF5_SUFFIXES, is_zarr, shards
 from saestack.data.files.table import import_extra
+from saestack.data.files.tensors import list_tensors
 from saestack.data.images import PICTURE_SUFFIXES, open_picture
 
 
@@ -40,6 +41,11 @@ def list_variables(path: Path) -> dict[str, Variable]:
         return dict(_hdf5_variables(path))
     if suffix == ".npz":
         return dict(_npz_variables(path))
+    if suffix == ".safetensors":
+        return {
+            name: Variable(each.shape, each.itemsize, each.__getitem__, (1,) * len(each.shape))
+            for name, each in list_tensors(path).items()
+        }
     if suffix == ".mat":
         return dict(_mat_variables(path))
     if suffix in PICTURE_SUFFIXES:

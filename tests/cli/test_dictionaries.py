@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import saestack
+
+
+@pytest.mark.parametrize("shape", [(40, 50, 16), (125, 16, 16)])
+def test_a_dictionary_reads_sequences_and_first_tokens_flatter_no_score(shape, tmp_path):
+    rng = np.random.default_rng(0)
+    tokens = rng.normal(size=shape)
+    tokens[:, 0] += 40 * rng.normal(size=16)
+    np.save(tmp_path / "a.npy", tokens)
+    model = saestack.fit(tmp_path / "a.npy", k=2, selection="batch", nested=(4, 16), n_epochs=4)
+    assert (model.n_features_in_, model.n_components_) == (16, 16)
+    (baseline,) = model.evaluation_.baselines.values()
+    assert 0.05 < baseline["variance_explained"] < model.evaluation_.score < 0.6
+
+
+def test_codes_under_thresholds_are_written_sparse(run, refuse):
+    np.save("a.npy", tokens := np.random.default_rng(0).normal(size=(10, 30, 8)))
+    run("fit a.npy --top-k 2 --selection batch --nested 4,16 -o m.safetensors")
+    run("encode m.safetensors a.npy -o codes.npz")
+    expected = saestack.load("m.safetensors").transform(tokens).toarray()
+    np.testing.assert_allclose(sparse.load_npz("codes.npz").toarray(), expected, atol=1e-5)
+    assert "Write .npz or .mat" in refuse("encode m.safetensors a.npy --active -o codes.csv")
