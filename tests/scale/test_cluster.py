@@ -112,10 +112,14 @@ def test_codes_that_workers_keep_give_the_same_stack(data):
     np.testing.assert_allclose(remote, model.fit(X).history_["loss"], rtol=0.02)
 
 
-def test_top_k(data):
+@pytest.mark.parametrize("nested", [None, (8, 24)])
+def test_top_k(data, nested):
     shards, X, *_ = data
-    model = TopKAutoencoder(24, 6, n_epochs=3, random_state=0).fit(shards)
-    assert model.score(shards) == pytest.approx(model.score(X), abs=1e-4)
+    model = TopKAutoencoder(24, 4, nested=nested, n_epochs=6, random_state=0)
+    local = model.fit(X).score(X)
+    assert model.fit(shards).score(shards) == pytest.approx(model.score(X), abs=1e-4)
+    assert model.score(X) > local - 0.02
+    np.testing.assert_allclose(np.linalg.norm(model.coefs_[1], axis=1), 1, atol=1e-5)
     assert model.transform(shards).shape == (len(X), 24)
 
 

@@ -20,6 +20,7 @@ from saestack.compute.codes import (
     totals,
 )
 from saestack.compute.rows import Block, Rows
+from saestack.compute.runner import Sums
 from saestack.network.cost import weighted
 from saestack.network.layers import Dense
 from saestack.network.topk_start import Frame, first_atoms, first_gain, unit_rows
@@ -137,12 +138,8 @@ class Dictionary:
         return self.rows.batches(size, rng)
 
     def descend(
-        self,
-        theta: Array,
-        batches: Iterable[Rows],
-        move: Callable[[str, int, Array, Array], None],
-        leeway: float,
-    ) -> dict[str, Array]:
+        self, theta: Array, batches: Iterable[Rows], move: Callable[[str, int, Array, Array], None]
+    ) -> Sums:
         """For each batch, share out the rows to encode, then the units to `move`."""
         xp, p, runner = namespace(theta), self.unpack(theta), self.rows.runner
         detectors = p.detectors().bfloat16() if self.form.mixed_precision else p.detectors()
@@ -169,9 +166,17 @@ class Dictionary:
             if n_levels > 1:
                 squares = codes.values**2 * found.weights[codes.rows // n_levels]
                 energy += totals(codes._replace(values=squares), self.n_units)
+        loss *= self.frame.size**2 / (2 * weight)
+        return {"loss": loss, "uses": uses, "energy": energy, "error": found.error}
+
+    def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
+        p = self.unpack(theta)
+        loss, uses, energy = (sum(t[name] for t in tallies) for name in ("loss", "uses", "energy"))
+        if len(tallies) > 1:  # a mean of unit vectors is shorter
+            p.atoms[:] = unit_rows(p.atoms)
         if leeway:
-            self._rearrange(p, uses, energy, found.error, leeway)
-        return {"loss": loss * self.frame.size**2 / (2 * weight)}
+            self._rearrange(p, uses, energy, tallies[0]["error"], leeway)
+        return {"loss": loss / len(tallies)}
 
     def _rearrange(
         self, p: Parameters, uses: Array, energy: Array, error: Array, leeway: float

@@ -101,7 +101,7 @@ Iterations = Generator[None, None, StopReason]
 
 def mean(vectors: Sequence[Array]) -> Array:
     """Where workers that took steps of their own have got to, on average."""
-    return vectors[0] if len(vectors) == 1 else sum(vectors[1:], vectors[0]) / len(vectors)
+    return sum(vectors[1:], vectors[0]) / len(vectors)  # new, since a worker's may be read-only
 
 
 def on_host(terms: dict[str, Array]) -> dict[str, float]:

@@ -9,7 +9,7 @@ round's steps on its own part of the batches, and then they are averaged.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -20,6 +20,7 @@ import numpy as np
 from saestack.compute.arrays import Array, namespace
 from saestack.compute.codes import row_products
 from saestack.compute.rows import Rows
+from saestack.compute.runner import Sums
 from saestack.solvers.problem import Iterations, State, StopReason, mean, on_host
 
 _MEMORY = 10  # steps
@@ -50,10 +51,11 @@ class PiecewiseProblem(Protocol):
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Any]: ...
 
-    def descend(
-        self, theta: Array, batches: Iterable[Any], move: Move, leeway: float
-    ) -> dict[str, Array]:
-        """Call `move` on all of θ for each batch, and return J's mean terms.
+    def descend(self, theta: Array, batches: Iterable[Any], move: Move) -> Sums:
+        """Call `move` on all of θ for each batch, and return a tally of what was seen."""
+
+    def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
+        """End a round, given each worker's tally and their mean θ. Return J's mean terms.
 
         `leeway` says how freely parts of θ may then be set afresh. It falls from 1 at the start of
         the run to 0 once too little is left for them to be trained.
@@ -89,10 +91,9 @@ class _Round:
 
     def descend(
         self, problem: PiecewiseProblem, origin: Array, steps: range, batches: Iterable[Any]
-    ) -> tuple[Array, dict[str, Array]]:
+    ) -> tuple[Array, Sums]:
         theta = namespace(origin).asarray(origin, copy=True)
-        leeway = max(0.0, 1 - steps.stop / (_LAST_RESTART * self.schedule.n_steps))
-        return theta, problem.descend(theta, self._paced(steps, batches), self.move, leeway)
+        return theta, problem.descend(theta, self._paced(steps, batches), self.move)
 
     def _paced(self, steps: range, batches: Iterable[Any]) -> Iterator[Any]:
         for count, (step, batch) in enumerate(zip(steps, batches, strict=True), 1):
@@ -124,8 +125,10 @@ def rowwise(
         steps = schedule.steps(state.iteration)
         work = partial(_Round(schedule).descend, problem, state.theta, steps)
         ends = problem.rows.on_each_worker(work, islice(batches, len(steps)))
-        theta = mean([theta for theta, _ in ends])
-        terms = {name: mean([terms[name] for _, terms in ends]) for name in ends[0][1]}
+        thetas, tallies = zip(*ends, strict=True)
+        theta = mean(thetas)
+        leeway = max(0.0, 1 - steps.stop / (_LAST_RESTART * schedule.n_steps))
+        terms = problem.settle(theta, tallies, leeway)
         if not bool(xp.isfinite(theta).all()):
             return StopReason.NO_PROGRESS
         state.advance(theta, on_host(terms))
