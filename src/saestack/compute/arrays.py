@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from saestack.compute.sparse import SparseBlock
+
 Array: TypeAlias = Any
-"""A NumPy array, or a torch tensor on any device."""
+"""A NumPy array, a torch tensor on any device, or for rows a `SparseBlock`."""
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
-_NUMPY_TYPES = (np.ndarray, np.generic, float)
+_NUMPY_TYPES = (np.ndarray, np.generic, float, SparseBlock)
 
 
 def namespace(array: Array) -> Any:
@@ -22,6 +24,11 @@ def namespace(array: Array) -> Any:
 
 def to_numpy(array: Array) -> Any:
     return np.asarray(array) if namespace(array) is np else array.cpu().numpy()
+
+
+def to_host(rows: Array) -> Array:
+    """As `to_numpy`, but sparse rows stay sparse."""
+    return rows if isinstance(rows, SparseBlock) else to_numpy(rows)
 
 
 def like(values: Any, model: Array) -> Array:
@@ -58,6 +65,20 @@ def column_sums(matrix: Array, weight: Array | None = None) -> Array:
     if weight is None:
         weight = namespace(matrix).ones(len(matrix), dtype=matrix.dtype, device=matrix.device)
     return weight @ matrix
+
+
+def column_squares(matrix: Array, weight: Array | None = None) -> Array:
+    """Σᵢ weightᵢ · matrix[i]²"""
+    if not isinstance(matrix, SparseBlock):
+        return column_sums(matrix * matrix, weight)
+    return matrix.column_squares(np.ones(len(matrix), matrix.dtype) if weight is None else weight)
+
+
+def squared_norm(matrix: Array, weight: Array | None = None) -> Array:
+    """Σᵢ weightᵢ ‖matrix[i]‖²"""
+    if isinstance(matrix, SparseBlock):
+        return widen(column_squares(matrix, weight)).sum()
+    return inner(matrix, matrix if weight is None else matrix * weight[:, None])
 
 
 def epsilon(array: Array) -> float:

@@ -3,14 +3,25 @@
 from collections.abc import Callable, Sequence
 
 from saestack.compute.arrays import Array
-from saestack.network.layers import Dense
+from saestack.compute.sparse import SparseBlock
+from saestack.network.layers import Dense, Layer
 
 
-def forward_trace(layers: Sequence[Dense], known: Sequence[Array]) -> list[Array]:
-    """The input and every layer's output, continuing from those already `known`."""
+def forward_trace(
+    layers: Sequence[Layer], known: Sequence[Array], target: Array | None = None
+) -> list[Array]:
+    """The input and every layer's output, continuing from those already `known`.
+
+    For a sparse `target`, a linear last layer's output is left as its factors. The error and its
+    gradient then cost the non-zeros, and not rows × columns.
+    """
     trace = list(known)
     for layer in layers[len(known) - 1 :]:
-        trace.append(layer.forward(trace[-1]))
+        is_factored = isinstance(target, SparseBlock) and layer is layers[-1]
+        if is_factored and isinstance(layer, Dense) and layer.activation == "linear":
+            trace.append(SparseBlock.product(trace[-1], layer.weight) + layer.bias)
+        else:
+            trace.append(layer.forward(trace[-1]))
     return trace
 
 

@@ -60,7 +60,7 @@ class BlockPass:
         """The summed loss and its gradient."""
         layout = self.cost.layout
         layers = layout.unpack(self.theta)
-        trace = forward_trace(layers, known)
+        trace = forward_trace(layers, known, block.target)
         loss, error = self.cost.loss(trace[-1], block.target, block.weight)
         if not self.with_gradient:
             return {"loss": loss}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, column_sums, namespace
+from saestack.compute.arrays import Array, column_sums, like, namespace
 from saestack.compute.rows import Block
 from saestack.compute.runner import Runner
 from saestack.network.activations import ACTIVATIONS
@@ -67,7 +67,7 @@ class Preconditioner:
         self._cost, self._runner, self._rng = cost, runner, rng
         x, weight = sample.x, sample.weight
         if weight is None:
-            weight = namespace(x).ones_like(x[:, 0])
+            weight = like(np.ones(len(x)), x)
         # The input never changes, so its covariance can afford the rows that show rare columns.
         self._input = Spectrum.of(x, weight / weight.sum(), rng, centred=cost.has_bias(0))
         few: Array = slice(None)
@@ -80,7 +80,7 @@ class Preconditioner:
     def refresh(self, theta: Array) -> None:
         """Estimate the curvature at θ."""
         layers = self._cost.layout.unpack(theta)
-        trace = forward_trace(layers, [self._x])
+        trace = forward_trace(layers, [self._x], self._target)
         kl = self._kl_term(layers[0].activation, trace[1])
         units = self._unit_curvatures(layers, trace, kl)
         n_stepped = len(layers) - 1 if self._cost.solve_output else len(layers)
@@ -110,9 +110,11 @@ class Preconditioner:
         """
         cost, share = self._cost, self._share
         doubt = cost.loss.curvature(trace[-1])
-        gauss_newton = share @ doubt
-        # Without targets, the doubt stands in for the error.
-        error = doubt if self._target is None else cost.loss(trace[-1], self._target, None)[1]
+        gauss_newton = share @ doubt if len(doubt) > 1 else doubt[0]
+        if self._target is None:  # the doubt stands in for the error
+            error = doubt * namespace(doubt).ones_like(trace[-1])
+        else:
+            error = cost.loss(trace[-1], self._target, None)[1]
         felt = _UNABSORBED if cost.solve_output else 1.0
         curvatures = []
         for depth, layer in reversed(list(enumerate(layers))):

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from saestack.compute.arrays import Array, column_sums, inner, namespace, widen
+from saestack.compute.arrays import Array, column_sums, namespace, squared_norm, widen
 
 
 class Loss(Protocol):
@@ -13,7 +13,7 @@ class Loss(Protocol):
         """The target at which this output has no error."""
 
     def curvature(self, output: Array) -> Array:
-        """The diagonal of each row's Hessian with respect to its output."""
+        """The diagonal of each row's Hessian with respect to its output; one row if alike."""
 
 
 class SquaredError:
@@ -22,13 +22,14 @@ class SquaredError:
     def __call__(self, output: Array, target: Array, weight: Array | None) -> tuple[Array, Array]:
         residual = output - target
         error = residual if weight is None else residual * weight[:, None]
-        return inner(residual, error) / 2, error
+        return squared_norm(residual, weight) / 2, error
 
     def prediction(self, output: Array) -> Array:
         return output
 
     def curvature(self, output: Array) -> Array:
-        return namespace(output).ones_like(output)
+        xp = namespace(output)
+        return xp.ones((1, output.shape[1]), dtype=output.dtype, device=output.device)
 
 
 def log_softmax(logits: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import to_numpy
+from saestack.compute.arrays import column_squares, to_host, to_numpy
 from saestack.compute.rows import Block
 from saestack.network.start import Floats
 
@@ -21,11 +21,11 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, block: Block) -> "Moments":
-        x = to_numpy(block.x)
+        x = to_host(block.x)
         weight = np.ones(len(x), x.dtype) if block.weight is None else to_numpy(block.weight)
         share = weight / weight.sum()
         mean = share @ x
-        return cls(x, share, mean, share @ np.square(x - mean))
+        return cls(x, share, mean, column_squares(x - mean, share))
 
     def collapsing_decay(self, encoder_slope: float, decoder_slopes: Floats) -> float:
         """About the λ above which J has a minimum with no weights at all.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from saestack.compute.arrays import Array, Random
+from saestack.compute.sparse import SparseBlock
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,10 @@ class Noise:
             return x
         random = Random(seed, x)
         if self.masking:
-            x = x * random.mask(1 - self.masking, x)
+            if isinstance(x, SparseBlock) and x.is_plain:  # only non-zeros can be lost
+                x = x.only(random.mask(1 - self.masking, x.stored.data))
+            else:
+                x = x * random.mask(1 - self.masking, x)
             x *= 1 / (1 - self.masking)
         if self.gaussian:
             x = x + self.gaussian * random.normal(x)

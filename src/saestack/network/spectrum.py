@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, inner, like, namespace, to_numpy
+from saestack.compute.arrays import Array, like, namespace, squared_norm, to_numpy
 
 _FULL_WIDTH = 256  # wider inputs keep only their leading directions: no D×D matrix is made
 _RANK = 96
+_SPARE_RANK, _POWER_ITERATIONS = 12, 3
 _ROUNDING = 1e-6  # an eigenvalue below this share of the largest is rounding error
 _TINY = 1e-12
 
@@ -28,14 +29,20 @@ class Spectrum(NamedTuple):
         width = x.shape[1]
         mean = share @ x * centred
         spread = (x - mean) * namespace(x).sqrt(share)[:, None]
-        total = float(inner(spread, spread))
+        total = float(squared_norm(spread))
         if width <= _FULL_WIDTH:
             values, vectors = _eigenpairs(spread)
             return cls(mean, like(values, x), like(vectors, x), 0.0, total / width)
-        basis = _leading_basis(spread, rng)
+        basis = _leading_basis(spread, _RANK, 1, rng)
         values, vectors = _eigenpairs(spread @ basis)
         rest = max((total - values.sum()) / (width - len(values)), values[0] / 2, _TINY)
         return cls(mean, like(values, x), basis @ like(vectors, x), float(rest), total / width)
+
+
+def principal_directions(spread: Array, count: int, rng: np.random.Generator) -> Array:
+    """Orthonormal columns, along which the rows of `spread` reach the farthest."""
+    basis = _leading_basis(spread, count + _SPARE_RANK, _POWER_ITERATIONS, rng)
+    return basis @ _eigenpairs(spread @ basis)[1][:, -count:]
 
 
 def _eigenpairs(spread: Array) -> tuple[Array, Array]:
@@ -44,12 +51,16 @@ def _eigenpairs(spread: Array) -> tuple[Array, Array]:
     return np.maximum(values, _ROUNDING * values[-1]), vectors
 
 
-def _leading_basis(spread: Array, rng: np.random.Generator) -> Array:
-    """A randomised range finder, with one power iteration."""
+def _leading_basis(spread: Array, rank: int, n_iter: int, rng: np.random.Generator) -> Array:
+    """A randomised range finder, with `n_iter` power iterations."""
 
     def orthonormal(columns: Array) -> Array:
-        return like(np.linalg.qr(to_numpy(columns))[0], spread)
+        columns = to_numpy(columns).astype(np.float64)
+        values, vectors = np.linalg.eigh(columns.T @ columns)  # several times faster than QR
+        return like(columns @ (vectors / np.sqrt(values.clip(1e-14 * values[-1] + 1e-300))), spread)
 
-    mixtures = like(rng.standard_normal((len(spread), min(_RANK, len(spread)))), spread)
+    mixtures = like(rng.standard_normal((len(spread), min(rank, *spread.shape))), spread)
     basis = orthonormal(spread.T @ mixtures)
-    return orthonormal(spread.T @ (spread @ basis))
+    for _ in range(n_iter):
+        basis = orthonormal(spread.T @ (spread @ basis))
+    return basis

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from saestack.compute.arrays import Array, column_squares
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.layers import Dense
+from saestack.network.spectrum import principal_directions
 
 Floats = NDArray[np.floating[Any]]
 
 _SPREAD = 0.5  # the usual deviation of a sigmoid unit's z over the rows
+_LINEAR_SPREAD = 0.25  # one at which the sigmoid hardly bends
 _SCATTER = 0.3  # the deviation of its logarithm: unequal units break symmetry sooner
 _MARGIN = 0.01  # how far inside its bounds a decoder starts
 
@@ -33,13 +36,44 @@ def fitted_encoder(
     centred = sample - mean
     weight = centred.T @ rng.standard_normal((len(sample), n_units), dtype=sample.dtype)
     weight /= np.abs(weight).max() or 1
+    spread = _SPREAD * np.exp(_SCATTER * rng.standard_normal(n_units))
+    return _encoder(weight, mean, (centred @ weight).std(axis=0), spread, activation, activity)
+
+
+def principal_encoder(
+    sample: Floats,
+    n_units: int,
+    activation: str,
+    activity: float,
+    masking: float,
+    rng: np.random.Generator,
+) -> Dense:
+    """Nearly linear units, which share the leading principal directions of `sample` evenly.
+
+    Each direction is shrunk by the share of its variance that masking would add (Wiener's filter).
+    """
+    mean = sample.mean(axis=0)
+    weight = principal_directions(sample - mean, n_units, rng)
+    scores = (sample - mean) @ weight
+    signal = scores.var(axis=0)
+    noise = masking / (1 - masking) * column_squares(sample) / len(sample) @ weight**2
+    gain = signal / (signal + noise + 1e-30)
+    # A random rotation, drawn through the rows so that no direction's arbitrary sign matters.
+    mixtures = scores.T @ rng.standard_normal(scores.shape, dtype=scores.dtype)
+    left, _, right = np.linalg.svd(mixtures / np.sqrt(signal + 1e-30)[:, None])
+    found = np.full(n_units, np.sqrt(np.mean(gain**2 * signal)))
+    return _encoder(weight * gain @ left @ right, mean, found, _LINEAR_SPREAD, activation, activity)
+
+
+def _encoder(
+    weight: Floats, mean: Floats, found: Floats, spread: Array, activation: str, activity: float
+) -> Dense:
+    """Stretch each unit's z from the deviation that was `found` to `spread`, and set its bias."""
     low, high = ACTIVATIONS[activation].bounds
     inverse = ACTIVATIONS[activation].inverse
     # Spreads are stated for a sigmoid, which rises from 0.5 to 0.6 of its range in a z of log 1.5.
     unit = (inverse(low + 0.6 * (high - low)) - inverse((low + high) / 2)) / math.log(1.5)
-    spread = _SPREAD * np.exp(_SCATTER * rng.standard_normal(n_units))
-    found = (centred @ weight).std(axis=0)
-    weight *= np.divide(unit * spread, found, out=np.zeros(n_units), where=found > 1e-20)
+    weight *= np.divide(unit * spread, found, out=np.zeros(len(found)), where=found > 1e-20)
     # The last term allows for the bend of f, by which a spread in z moves the mean of f(z).
     level = inverse(low + activity * (high - low)) - unit * spread**2 * (0.5 - activity)
     return Dense(weight, level - mean @ weight, activation)
