@@ -37,9 +37,8 @@ def random_table(rng):
     frame = pd.DataFrame({f"c{i}": values for i, (values, _) in enumerate(chosen)})
     widths = {name: width for name, (_, width) in zip(frame, chosen, strict=True)}
     frame["c0"] = frame["c0"].mask(rng.random(n) < 0.2)
-    if rng.random() < 0.5:  # an empty row, which gives each column of labels one more
+    if rng.random() < 0.5:  # an empty row
         frame = frame.convert_dtypes().drop(index=rng.integers(n - 1)).reindex(range(n))
-        widths = {name: width + (width > 1) for name, width in widths.items()}
     return frame, widths
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.data import cells
+from saestack.data.roles import ENOUGH_ROWS
 
 # "date" must stand alone, since "sales_to_date" is a measurement.
 _CLOCK_NAME = re.compile(r"(?i)^date$|(^|[\W_])(time[ _]?stamp|(date|unix)[ _]?time)($|[\W_])")
@@ -20,9 +20,6 @@ _ELAPSED_NAME = re.compile(
     r"(?i:time|elapsed)|^0$"
     r"|^(t|s|ms|(?i:(sec(ond)?|min(ute)?|hour|day|week|year|step|cycle|frame|sample)s?))($|[\W_])"
 )
-# A time of day, or a date's three parts, as in "03/01/24" and "1 Mar 2024".
-_STAMP = r"\d:\d\d|\d[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d\d|[A-Za-z]{3} \d\d?,? \d{4}"
-_ENOUGH_ROWS = 20  # fewer may be in order by chance
 _FEW_TICKS = 10  # such as the day of an export, which any order keeps
 _TICKS_READ = 300
 _STRAY_SHARE = 0.1  # of the steps: summer time ends, rows come late, one log follows another
@@ -64,22 +61,25 @@ def direction(column: pd.Series) -> int:
     """Return 1 for a clock that runs forwards, -1 for the newest row first, and 0 for no clock."""
     is_number = column.dtype.kind in "iuf"
     may_be_clock = _is_named_as_clock(column) if is_number else column.dtype.kind in "OM"
-    if not may_be_clock or len(column) < _ENOUGH_ROWS:
+    if not may_be_clock or len(column) < ENOUGH_ROWS:
         return 0
     ticks = column.dropna()
     ticks = ticks[ticks.ne(ticks.shift()).fillna(True)].iloc[:_TICKS_READ]
-    if ticks.nunique() < (_ENOUGH_ROWS if is_number else _FEW_TICKS + 1):
+    if ticks.nunique() < (ENOUGH_ROWS if is_number else _FEW_TICKS + 1):
         return 0
-    if column.dtype.kind == "O":
-        ticks = _loosely_as_dates(ticks.astype(str))
-    times = cells.to_numbers(ticks) if is_number else cells.to_seconds(ticks)
+    if column.dtype.kind != "O":
+        return _trend(cells.to_numbers(ticks) if is_number else cells.to_seconds(ticks))
+    # A day taken for a month keeps nearly every step's direction.
+    texts = ticks.astype(str).str.strip()
+    times_of_day = cells.parse_numbers(texts.where(texts.str.contains(":"), ""))
+    times = np.fmax(cells.parse_dates(texts, cells.date_forms(texts)[0]), times_of_day)
     return _trend(times) if np.isnan(times).mean() <= _STRAY_SHARE else 0
 
 
 def _is_elapsed_time(column: pd.Series) -> bool:
     """Tell whether numbers that are named as a time rise by one step a row, but for a few gaps."""
     is_named = column.dtype.kind in "iuf" and _ELAPSED_NAME.search(str(column.name))
-    if not is_named or len(column) < _ENOUGH_ROWS:
+    if not is_named or len(column) < ENOUGH_ROWS:
         return False
     steps = np.diff(cells.to_numbers(column))
     return bool((steps > 0).all() and np.isclose(steps, np.median(steps), 0.05, 0).mean() > 0.9)
@@ -88,14 +88,6 @@ def _is_elapsed_time(column: pd.Series) -> bool:
 def _is_named_as_clock(numbers: pd.Series) -> bool:
     name = str(numbers.name)
     return bool(_CLOCK_NAME.search(name) or (_VAGUE_NAME.fullmatch(name) and (numbers > 1e9).any()))
-
-
-def _loosely_as_dates(texts: pd.Series) -> pd.Series:
-    """Each text read by itself. A day taken for a month keeps nearly every step's direction."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of time zones by name
-        stamps = texts.where(texts.str.contains(_STAMP))
-        return pd.to_datetime(stamps, format="mixed", utc=True, errors="coerce")
 
 
 def _trend(times: NDArray[np.float64]) -> int:

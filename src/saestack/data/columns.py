@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,16 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from saestack.compute.arrays import Floats
 from saestack.data import cells, units
+from saestack.data.categories import label_codes, learn_labels
 from saestack.data.roles import roles_of
 from saestack.data.sources import Expansion
 from saestack.errors import ParameterError
 
-OTHER = "(other)"
-"""The label that a column's rare values share."""
-MAX_CATEGORIES = 5000
-_FEW_CATEGORIES = 100  # up to this many, even a label that is seen once gets an indicator
 _MOST_INDICATOR_CELLS = 2**24
-_UNSEEN = -1
 _SETTABLE_ROLES = ("number", "category", "date", "id")
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*")
 """A first column without a name holds the names of the rows, as pandas and R save them."""
@@ -141,8 +136,10 @@ class ColumnEncoder:
 
     def relearn(self, frame: pd.DataFrame) -> ColumnEncoder:
         """Return an encoding with the same roles, and the categories and medians of other rows."""
+        if (is_empty := self.empty_rows(frame)).any() and not is_empty.all():
+            frame = frame[~is_empty]
         text = cells.without_markers(select_columns(frame, list(self.categories)), self.missing)
-        labels = {name: _labels(text.iloc[:, i]) for i, name in enumerate(self.categories)}
+        labels = {name: learn_labels(text.iloc[:, i]) for i, name in enumerate(self.categories)}
         encoder = replace(
             self,
             categories={name: own for name, (own, _) in labels.items()},
@@ -233,14 +230,6 @@ class ColumnEncoder:
         used = cells.without_markers(select_columns(frame, self.used_names), self.missing)
         return np.asarray(used.isna().all(axis=1))
 
-    def unseen(self, frame: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
-        """For each column of categories, mark the rows whose label training never saw."""
-        text = cells.without_markers(select_columns(frame, list(self.categories)), self.missing)
-        return {
-            name: self._codes(name, text.iloc[:, place]) == _UNSEEN
-            for place, name in enumerate(self.categories)
-        }
-
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return features as the columns in `used_names`; a category is its largest indicator."""
         matrix, names = np.asarray(matrix), self.used_names
@@ -286,7 +275,8 @@ class ColumnEncoder:
         for place in np.flatnonzero(~plain):
             name, column = names[place], frame.iloc[:, place]
             if name in self.categories:
-                values[:, place] = self._codes(name, column)
+                rare = self.rare_labels.get(name, [])
+                values[:, place] = label_codes(column, self.categories[name], rare)
             elif name in self.date_columns:
                 values[:, place] = cells.to_seconds(column, self.date_columns[name])
             else:
@@ -295,15 +285,6 @@ class ColumnEncoder:
             row, place = np.unravel_index(infinite.argmax(), values.shape)
             cells.refuse_cell(frame.iloc[:, place], int(row), "a finite number, not infinity,")
         return values
-
-    def _codes(self, name: str, column: pd.Series) -> NDArray[np.float64]:
-        labels, (rows, texts) = self.categories[name], cells.distinct_texts(column)
-        codes = cells.category_codes(texts, labels).astype(np.float64)
-        if name in self.rare_labels and (new := np.flatnonzero(codes == _UNSEEN)).size:
-            is_rare = np.isin(_checksums(texts[new]), self.rare_labels[name])
-            codes[new[is_rare]] = labels.index(OTHER)
-        codes[(texts.to_numpy() == "") | ((codes == 0) & (labels[0] == ""))] = np.nan
-        return codes[rows]
 
     def _expanded(self, values: Floats) -> Floats:
         """Turn the result of `_values` into features, with an indicator for each label."""
@@ -393,20 +374,6 @@ def _date_form(column: pd.Series) -> str:
             "roles",
         )
     return form
-
-
-def _labels(column: pd.Series) -> tuple[list[str], list[int]]:
-    """The labels that get an indicator, and the checksums of those that share `OTHER`."""
-    codes, texts = cells.distinct_labels(column.convert_dtypes())  # 3.0 is the label "3"
-    counts = pd.Series(np.bincount(codes)).groupby(texts.to_numpy()).sum()
-    own = counts[counts > (len(counts) > _FEW_CATEGORIES)].nlargest(MAX_CATEGORIES).index
-    rare = counts.index.difference([*own, ""])
-    labels = {*counts.index.difference(rare), *([OTHER] if len(rare) else [])}
-    return sorted(labels), sorted(_checksums(rare))
-
-
-def _checksums(labels: Iterable[str]) -> list[int]:
-    return [zlib.crc32(str(cells.loose_key(label)).encode(errors="replace")) for label in labels]
 
 
 def _medians(matrix: Floats) -> NDArray[np.float64]:

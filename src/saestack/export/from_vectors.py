@@ -123,7 +123,7 @@ def _read(source: Vector) -> NDArray[np.float64]:
 def _load(path: Path) -> NDArray[Any]:
     path.open("rb").close()  # a missing or unreadable file gets the system's own error
     if kind_of(path) == "text":
-        return read_table(path, header=False).frame.to_numpy()
+        return np.asarray(read_table(path, header=False).frame)
     try:
         variables = list_variables(path)
         # A saved workspace holds many arrays; the tutorial names each file after its vector.

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import chardet
 import clevercsv
@@ -79,7 +80,7 @@ def sniff(path: Path, options: ReadOptions) -> Dialect:
 
 def open_text(path: Path, encoding: str, lines_above: int = 0) -> io.TextIOWrapper:
     """Open a file as text below some lines, with every kind of line end made a newline."""
-    stream = io.TextIOWrapper(open_bytes(path), encoding)  # type: ignore[type-var]
+    stream = io.TextIOWrapper(cast(BinaryIO, open_bytes(path)), encoding)
     for _ in range(lines_above):
         stream.readline()
     return stream

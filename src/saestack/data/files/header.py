@@ -9,7 +9,14 @@ from itertools import takewhile
 from statistics import median_high
 
 from saestack.data.cells import clean_text
-from saestack.data.files.names import Row, are_numbers, is_number, is_word, signs_of_names
+from saestack.data.files.names import (
+    MOST_AXES,
+    Row,
+    are_numbers,
+    is_number,
+    is_word,
+    signs_of_names,
+)
 from saestack.data.files.typed import unescape_formula
 from saestack.errors import ParameterError
 
@@ -18,7 +25,6 @@ _UNIT = re.compile(
     r"|[mk]?(bar|Pa|Hz|Wh?)|[mk][gVA]|[mnck]m|m3|m?s|min|sec|psi[ag]?|pp[mb]|rpm|deg ?[CF]?"
 )
 _ROWS_AT_TOP = 100
-_MOST_AXES = 3
 
 
 @dataclass
@@ -119,10 +125,10 @@ def _axes(rows: list[Row]) -> list[Row]:
     """Those of the rows below the names that are axes too, such as band numbers or wavelengths."""
 
     def is_axis(row: Row) -> bool:
-        signs = signs_of_names(row, rows[_MOST_AXES:])
-        return signs.is_axis and signs.are_proof and len(rows) >= 2 * _MOST_AXES
+        signs = signs_of_names(row, rows[MOST_AXES:])
+        return signs.is_axis and signs.are_proof and len(rows) >= 2 * MOST_AXES
 
-    return list(takewhile(is_axis, rows[:_MOST_AXES]))
+    return list(takewhile(is_axis, rows[:MOST_AXES]))
 
 
 def _fitted(names: Row, columns: list[tuple[str, ...]]) -> Row:

@@ -36,7 +36,7 @@ def as_labels(stored: Stored, name: str | None, table: Table | None = None) -> p
     """Return labels as a frame with one row a sample, and one for each of ``table``'s."""
     n_rows, grid = (None, None) if table is None else (table.n_rows, table.grid_shape)
     found = stored.frame[[name] if name else slice(None)] if isinstance(stored, Table) else stored
-    frame = found
+    frame: pd.DataFrame = found
     if not isinstance(found, pd.DataFrame) or found.shape == grid:
         values = np.asarray(found)
         if grid and values.shape[: len(grid)] == grid and values.size == prod(grid):

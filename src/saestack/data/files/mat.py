@@ -19,7 +19,7 @@ def load_mat(path: Path, names: Sequence[str]) -> dict[str, Any]:
     """Return these variables, if every array in the file has the parts that it claims."""
     if io.matlab.matfile_version(str(path))[0] == 1:
         content = memoryview(path.read_bytes())
-        order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
+        order = "<" if content[_HEADER_BYTES - 2] == ord("I") else ">"
         for element in _elements(content[_HEADER_BYTES:], order):
             _check(*element, order)
     found: dict[str, Any] = io.loadmat(path, variable_names=names, appendmat=False, spmatrix=False)

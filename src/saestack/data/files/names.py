@@ -19,6 +19,9 @@ Row = list[str]
 _NUMBER = re.compile(r"[-+−]?([.,]?\d([\d.,'’]|\s\d{3})*([eE][-+]?\d+)?|[iI]nf(inity)?)")
 _ROWS_SEEN, _COLUMNS_SEEN = 50, 100
 _ENOUGH_ROWS = 10
+_YEARS = np.arange(1900, 2041)
+MOST_AXES = 3
+"""Rows of numbers, such as band numbers and wavelengths, that may head a table."""
 _AXIS_LENGTH = 8  # chance puts this many numbers in order once in 20,000 rows
 
 
@@ -52,6 +55,7 @@ def are_numbers(cells: Sequence[str]) -> bool:
 
 def signs_of_names(row: Row, below: list[Row]) -> Signs:
     """Compare a row with those below it."""
+    below = below[MOST_AXES - 1 :] if len(below) > 2 * _ENOUGH_ROWS else below
     below = [other for other in below[:_ROWS_SEEN] if other != row or len(row) == 1]
     pairs = list(zip(row, zip(*below, strict=True), strict=False))
     pairs = pairs[:_COLUMNS_SEEN] + pairs[_COLUMNS_SEEN:][-1:]
@@ -64,9 +68,10 @@ def signs_of_names(row: Row, below: list[Row]) -> Signs:
     texts = [(cell, *column) for cell, column in numeric if is_number(cell)]
     if not texts:
         return Signs(strong, 0, against, False)
-    numbers = pd.DataFrame(texts).stack().str.replace(",", ".")
-    values, *others = pd.to_numeric(numbers, errors="coerce").unstack().to_numpy(float).T
-    return _with_numbers(strong, against, values, np.array(others), any(map(is_word, row)))
+    numbers = pd.to_numeric(np.char.replace(texts, ",", ".").ravel(), errors="coerce")
+    rows = numbers.astype(float).reshape(len(texts), -1).T
+    signs = _signs_in_numbers(rows, has_words=any(map(is_word, row)))
+    return signs._replace(strong=signs.strong + strong, against=signs.against + against)
 
 
 def _vote(cell: str, column: Sequence[str]) -> int:
@@ -84,34 +89,33 @@ def _vote(cell: str, column: Sequence[str]) -> int:
 
 
 @np.errstate(all="ignore")
-def _with_numbers(
-    strong: int,
-    against: int,
-    values: NDArray[np.float64],
-    others: NDArray[np.float64],
-    has_words: bool,
-) -> Signs:
-    """Add the signs of numbers such as wavelengths, years, or the numbers of samples."""
-    rows, size = np.vstack([values, others]), len(values)
+def _signs_in_numbers(rows: NDArray[np.float64], *, has_words: bool) -> Signs:
+    """Signs that the first row holds wavelengths, years, or the numbers of samples."""
+    first, others, size = rows[0], rows[1:], rows.shape[1]
 
-    def stands_out(has_trait: NDArray[np.bool_]) -> bool:
-        return bool(has_trait[0] and not has_trait[1:].any())
+    def only_in_first(holds: NDArray[np.bool_]) -> bool:
+        return bool(holds[0].all() and not holds[1:].all(axis=1).any())
 
     steps, gaps = np.diff(rows), np.diff(np.sort(rows))
-    is_ordered = size > 2 and stands_out((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
-    even = (abs(gaps - gaps[:, :1]) < 0.1 * gaps[:, :1]).all(axis=1)
+    is_ordered = size > 2 and only_in_first(steps * steps[:, :1] > 0)
+    even = np.asarray((abs(gaps - gaps[:, :1]) < 0.1 * gaps[:, :1]).all(axis=1))
     is_even = size > 2 and even[0] and even[1:].mean() < 0.25
-    counts = (is_even or size == 2) and stands_out((rows == np.arange(size)).all(axis=1))
-    are_years = stands_out(np.isin(rows, np.arange(1900, 2041)).all(axis=1))
+    counts = (is_even or size == 2) and only_in_first(rows == np.arange(size))
     low, high = np.fmin.reduce(others), np.fmax.reduce(others)
-    beyond = np.maximum(low - values, values - high)
+    beyond = np.maximum(low - first, first - high)
     odds = np.median(len(others) * beyond / np.where(high > low, high - low, abs(high)))
     is_long = size >= _AXIS_LENGTH
-    strong += int(odds > (100 if size > 1 else 2000)) + (are_years and (size > 1 or has_words))
-    strong += counts or (is_long and (is_ordered or is_even))
-    weak = int(is_even if is_long else (is_even or is_ordered) and not counts) + int(
-        size > 1 and (beyond > 0).all()
-    )
-    weak += stands_out((rows % 1 == 0).all(axis=1))
-    starts_axis = len(others) >= _ENOUGH_ROWS and (np.diff(rows[:, 0]) > 0).all() and size == 2
-    return Signs(strong, weak, against + 2 * int(starts_axis and counts), is_ordered or counts)
+    strong = [
+        counts or (is_long and (is_ordered or is_even)),
+        odds > (100 if size > 1 else 2000),  # against a first row that is so far out by chance
+        (size > 1 or has_words) and only_in_first(np.isin(rows, _YEARS)),
+    ]
+    weak = [
+        is_even if is_long else (is_even or is_ordered) and not counts,
+        size > 1 and (beyond > 0).all(),
+        only_in_first(rows % 1 == 0),
+    ]
+    # "0, 1" may as well start a curve, whose first column then rises from it.
+    is_curve = counts and size == 2 and len(rows) > _ENOUGH_ROWS and (np.diff(rows[:, 0]) > 0).all()
+    n_strong, n_weak = np.count_nonzero(strong), np.count_nonzero(weak)
+    return Signs(int(n_strong), int(n_weak), 2 * bool(is_curve), bool(is_ordered or counts))

@@ -66,7 +66,8 @@ def read_table(
     usual_decimal : str, optional
         The decimal mark to take where the file proves none: the training file's ``Table.decimal``.
     as_typed : list of str, default=()
-        Columns whose cells `Table.as_typed` and `Table.classes` are to give as they were typed.
+        Columns whose cells `Table.as_typed` and `Table.classes` are to give as they were typed;
+        ``"*"`` is all of them.
     transpose : bool, default=False
         Whether the file has one column a sample. ``drop`` may then name its columns or its rows.
     layout : {"cube", "stack", "stack-last"}, optional
@@ -245,7 +246,8 @@ def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) ->
     with _naming(path):
         if kind_of(path) == "arrays" or path.suffix.lower() in PICTURE_SUFFIXES:
             return arrays.read_label_array(path, variable)
-    table = read_table(path, **{"as_typed": ["*"]} | options)
+    options = {"as_typed": ["*"]} | options
+    table = read_table(path, **options)
     with _naming(path):
         _dropped(table.frame, [variable] if variable else [])
     return table

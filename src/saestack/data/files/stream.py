@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from saestack.compute.chunked import Chunked, Positions
 from saestack.data.columns import ColumnEncoder
 from saestack.data.roles import role_of
 
-Rows = pd.DataFrame | NDArray[Any]
+Block: TypeAlias = pd.DataFrame | NDArray[Any]
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 256
@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 
     n_rows: int
     n_columns: int
-    read: Callable[..., Rows]
+    read: Callable[..., Block]
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _frame(piece: Piece, start: int, tidy: Tidy | None, only: Sequence[str] = ()
     return _tidied(piece.read(only), start, tidy)
 
 
-def _tidied(rows: Rows, start: int, tidy: Tidy | None) -> pd.DataFrame:
+def _tidied(rows: Block, start: int, tidy: Tidy | None) -> pd.DataFrame:
     frame = as_frame(rows) if isinstance(rows, np.ndarray) else rows
     frame.index = pd.RangeIndex(start, start + len(frame))
     return frame if tidy is None else tidy(frame)

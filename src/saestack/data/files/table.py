@@ -103,7 +103,7 @@ class Table:
 
     def chunks(self, chunk_cells: int | None) -> Iterator[Table]:
         """Yield the rows about this many values at a time."""
-        step = rows_in_chunk(*self.frame.shape, chunk_cells)
+        step = rows_in_chunk(len(self.frame), self.frame.shape[1], chunk_cells)
         for start in range(0, len(self.frame), step):
             yield replace(self, frame=self.frame.iloc[start : start + step])
 

@@ -58,8 +58,14 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
             settings.update(
                 skiprows=dialect.lines_above, encoding=dialect.encoding, compression=None
             )
+        source = partial(pd.read_csv, path if by_path else stream)
+        # pandas finds a column of words in half the time that it takes when told of one.
+        words = dialect.style.word_names if by_path and "dtype" in settings else []
+        others = {"dtype": {name: str for name in _text_names(dialect) if name not in words}}
         try:
-            frame = _quietly(partial(pd.read_csv, path if by_path else stream, **settings))
+            frame = _quietly(partial(source, **settings | (others if words else {})))
+            if any(pd.api.types.infer_dtype(frame[name]) != "string" for name in words):
+                frame = _quietly(partial(source, **settings))
         except (pd.errors.ParserError, pd.errors.ParserWarning):
             _check_widths(path, dialect)
             raise
@@ -70,28 +76,31 @@ def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd
 
 def _settings(path: Path, dialect: Dialect) -> dict[str, object]:
     """The arguments of `pandas.read_csv`, which leave text as it was typed."""
-    style, marks = dialect.style, [*typed.EMPTY_ANYWHERE, "NA"]
-    texts = {*style.text_names, *style.typed_names}
+    texts, marks = _text_names(dialect), [*typed.EMPTY_ANYWHERE, "NA"]
     settings: dict[str, object] = {
         "sep": r"\s+" if dialect.delimiter == SPACES else dialect.delimiter,
-        "decimal": "," if style.decimal == "," != dialect.delimiter else ".",
+        "decimal": "," if dialect.style.decimal == "," != dialect.delimiter else ".",
         "quoting": csv.QUOTE_MINIMAL if dialect.has_quotes else csv.QUOTE_NONE,
         "header": None,
         "names": dialect.names,
         "index_col": False,
         "skipinitialspace": dialect.is_padded,
         "keep_default_na": False,
+        "na_values": {name: [""] if name in texts else marks for name in dialect.names},
     }
     if len(dialect.names) == 1:  # there a blank line is an empty cell, unless no other line follows
         with _open_rows(path, dialect) as stream:
             n_rows = max((n for n, line in enumerate(stream, 1) if line.strip()), default=0)
         settings.update(skip_blank_lines=False, nrows=n_rows)
-    settings["na_values"] = {name: [""] if name in texts else marks for name in dialect.names}
     if len(dialect.names) <= typed.WIDE:
         return settings | {"dtype": dict.fromkeys(texts, str)}
     # Given any dtype, pandas wraps every column in a Series.
     settings["low_memory"] = path.stat().st_size > 64 * BLOCK
     return settings | {"converters": dict.fromkeys(texts, str)}
+
+
+def _text_names(dialect: Dialect) -> set[str]:
+    return {*dialect.style.text_names, *dialect.style.typed_names}
 
 
 def _open_rows(path: Path, dialect: Dialect) -> TextIO:

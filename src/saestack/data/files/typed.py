@@ -21,6 +21,7 @@ EMPTY_ANYWHERE = ["", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"]
 WIDE = 200  # columns, beyond which pandas' work on each column outweighs that on its cells
 FORMULA_START = r"(?=[=+\-@\t\r].)"
 _CELLS_SEEN = 5000
+_PARSEABLE = re.compile(r"(?i)[-+\d.,e]+|true|false")
 
 
 class Style(NamedTuple):
@@ -29,6 +30,8 @@ class Style(NamedTuple):
     decimal: str | None
     empty_marks: list[str]
     text_names: list[str]
+    word_names: list[str]
+    """The columns of text in which no cell could pass for a number."""
     typed_names: list[str]
     """The columns whose spelling is kept, in ``Table.typed``."""
     notes: list[str]
@@ -44,13 +47,14 @@ def find_style(names: list[str], rows: list[Row], options: ReadOptions, delimite
     rows = [row for row in rows if len(row) == len(names) and any(row)]
     columns = dict(zip(names, zip(*rows, strict=True), strict=False))
     texts = [name for name, column in columns.items() if _is_text(column)]
-    numbers = [column for name, column in columns.items() if name not in texts]
+    numbers = [columns[name] for name in columns.keys() - texts]
     sample = [cell for row in rows[: 1 + _CELLS_SEEN // len(names)] for cell in row]
     decimal, notes = _find_decimal_mark(sample, options, delimiter)
     wanted = {name.casefold() for name in options.as_typed}
     typed = [name for name in names if wanted & {name.casefold(), "*"} or is_id_name(name)]
     marks = EMPTY_ANYWHERE + ["NA"] * any("NA" in column for column in numbers)
-    return Style(decimal, marks, texts, typed, notes)
+    words = [name for name in texts if not any(map(_PARSEABLE.fullmatch, columns[name]))]
+    return Style(decimal, marks, texts, words, typed, notes)
 
 
 def tidy(frame: pd.DataFrame, style: Style) -> Table:
@@ -61,8 +65,9 @@ def tidy(frame: pd.DataFrame, style: Style) -> Table:
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O":
             frame[name] = _tidy_column(frame[name], style, name in style.text_names)
-    for name in filter(is_id_name, typed if style.decimal != "," else ()):
-        frame[name] = without_loss(typed[name]) if frame[name].dtype.kind in "iuf" else frame[name]
+    for name in typed:
+        if is_id_name(name) and frame[name].dtype.kind in "iuf" and style.decimal != ",":
+            frame[name] = without_loss(typed[name])
     # A copy joins the columns' blocks, each of which costs time in every step.
     frame = frame.copy() if frame.shape[1] > WIDE else frame
     return Table(frame, decimal=style.decimal, typed=typed)
@@ -105,9 +110,9 @@ def _tidy_column(column: pd.Series, style: Style, is_text: bool) -> pd.Series:
     if isinstance(column.dtype, pd.StringDtype):  # then vector operations may be enough
         if is_text and _is_tidy(column):
             return column.mask(column.isin(style.empty_marks))
-        with suppress(ValueError):
-            if not is_text and style.decimal != ",":
-                return pd.to_numeric(column)
+        for dtype in () if is_text or style.decimal == "," else ("int64", "float64"):
+            with suppress(ValueError, OverflowError):
+                return column.astype(dtype)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     values = pd.Series([_tidy_cell(cell, style) for cell in distinct.tolist()], dtype=object)
     if not is_text:

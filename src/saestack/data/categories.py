@@ -1,0 +1,39 @@
+"""Which of a column's labels get an indicator, and which indicator a cell sets."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from saestack.data import cells
+
+OTHER = "(other)"
+"""The label that a column's rare values share."""
+_MOST_LABELS = 5000
+_FEW_LABELS = 100  # up to this many, even a label that is seen once gets an indicator
+
+
+def learn_labels(column: pd.Series) -> tuple[list[str], list[int]]:
+    """The labels that get an indicator, and the checksums of those that share `OTHER`."""
+    codes, texts = cells.distinct_labels(column.convert_dtypes())  # 3.0 is the label "3"
+    counts = pd.Series(np.bincount(codes)).groupby(texts.to_numpy()).sum()
+    own = counts[counts > (len(counts) > _FEW_LABELS)].nlargest(_MOST_LABELS).index
+    rare = counts.index.difference([*own, ""])
+    labels = {*counts.index.difference(rare), *([OTHER] if len(rare) else [])}
+    return sorted(labels), sorted(_checksums(rare))
+
+
+def label_codes(column: pd.Series, labels: list[str], rare: list[int]) -> NDArray[np.float64]:
+    """Return each cell's place among the labels: NaN if it is empty, and -1 if it is new."""
+    rows, texts = cells.distinct_texts(column)
+    codes = cells.category_codes(texts, labels).astype(np.float64)
+    if rare and (new := np.flatnonzero(codes < 0)).size:
+        codes[new[np.isin(_checksums(texts[new]), rare)]] = labels.index(OTHER)
+    codes[(texts.to_numpy() == "") | ((codes == 0) & (labels[0] == ""))] = np.nan
+    return codes[rows]
+
+
+def _checksums(labels: Iterable[str]) -> list[int]:
+    return [zlib.crc32(str(cells.loose_key(label)).encode(errors="replace")) for label in labels]
