@@ -60,11 +60,34 @@ def inner(a: Array, b: Array) -> Array:
     return widen(a.reshape(-1) @ b.reshape(-1))
 
 
+def affine(x: Array, weight: Array, bias: Array) -> Array:
+    """x W + b. Here and below, torch gets one operation, since each costs a launch."""
+    xp = namespace(weight)
+    if xp is not np and x.ndim == 2:
+        return xp.addmm(bias, x, weight)
+    z = x @ weight
+    z += bias
+    return z
+
+
+def plus_product(base: Array, a: Array, b: Array, out: Array | None = None) -> Array:
+    """base + a · b, element by element. a · b has the result's shape, and `b` may be a number."""
+    xp = namespace(base)
+    if xp is np:
+        product = a * b
+        return np.add(base, product, out=product if out is None else out)
+    if isinstance(b, int | float):
+        return xp.add(base, a, alpha=b, out=out)
+    return xp.addcmul(base, a, b, out=out)
+
+
 def column_sums(matrix: Array, weight: Array | None = None) -> Array:
     """Σᵢ weightᵢ · matrix[i]. As a product, since NumPy's own sum is slow on narrow matrices."""
-    if weight is None:
-        weight = namespace(matrix).ones(len(matrix), dtype=matrix.dtype, device=matrix.device)
-    return weight @ matrix
+    if weight is not None:
+        return weight @ matrix
+    if namespace(matrix) is np:
+        return np.ones(len(matrix), matrix.dtype) @ matrix
+    return matrix.sum(0)
 
 
 def column_squares(matrix: Array, weight: Array | None = None) -> Array:
@@ -98,8 +121,8 @@ class Random:
     def mask(self, probability: float, model: Array) -> Array:
         """Booleans, each true with the given probability."""
         if self._xp is not np:
-            draws = self._xp.rand(model.shape, generator=self._device, device=model.device)
-            return draws < probability
+            draws = self._xp.empty_like(model, dtype=self._xp.bool)
+            return draws.bernoulli_(probability, generator=self._device)
         # Sixteen raw bits a draw cost a fifth of a uniform float.
         bits = self._host.bit_generator.random_raw(model.size // 4 + 1).view(np.uint16)
         return bits[: model.size].reshape(model.shape) < round(probability * 2**16)

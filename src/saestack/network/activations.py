@@ -31,9 +31,11 @@ class Sigmoid:
     bounds = (0.0, 1.0)
 
     def apply(self, z: Array) -> Array:
+        if namespace(z) is not np:
+            return z.sigmoid_()
         # 1/(1 + e⁻ᶻ) = ½ + ½ tanh(z/2): faster than exp, and it cannot overflow.
         z *= 0.5
-        namespace(z).tanh(z, out=z)
+        np.tanh(z, out=z)
         z *= 0.5
         z += 0.5
         return z

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, column_sums, like, namespace
+from saestack.compute.arrays import Array, column_sums, like, namespace, plus_product
 from saestack.compute.rows import Block
 from saestack.compute.runner import Runner
 from saestack.network.activations import ACTIVATIONS
@@ -40,7 +40,7 @@ class _KLTerm(NamedTuple):
 class _LayerInverse(NamedTuple):
     """(C ⊗ G + λI)⁻¹, which in C's eigenbasis is a factor for each direction and unit."""
 
-    centre: Array  # one column for all units, or one for each
+    shift: Array  # −centre: one column for all units, or one for each
     vectors: Array
     along_vectors: Array  # on top of `elsewhere`
     elsewhere: Array | None  # None if `vectors` leave no direction out
@@ -48,16 +48,15 @@ class _LayerInverse(NamedTuple):
 
     def apply(self, gradient: Dense, out: Dense) -> None:
         # In the variables W and b′ = b + centre·W, which leave J as it is, the two are uncoupled.
-        centred = gradient.weight - self.centre * gradient.bias
+        centred = plus_product(gradient.weight, self.shift, gradient.bias)
         projected = self.vectors.T @ centred
         projected *= self.along_vectors
         namespace(centred).matmul(self.vectors, projected, out=out.weight)
         if self.elsewhere is not None:
-            centred *= self.elsewhere
-            out.weight[:] += centred
-        shared = self.centre.shape[1] == 1
-        shift = self.centre[:, 0] @ out.weight if shared else column_sums(self.centre * out.weight)
-        out.bias[:] = gradient.bias * self.for_bias - shift
+            plus_product(out.weight, centred, self.elsewhere, out.weight)
+        shared = self.shift.shape[1] == 1
+        moved = self.shift[:, 0] @ out.weight if shared else column_sums(self.shift * out.weight)
+        plus_product(moved, gradient.bias, self.for_bias, out.bias)
 
 
 class Preconditioner:
@@ -76,6 +75,10 @@ class Preconditioner:
         self._x, self._target = x[few], None if sample.y is None else sample.y[few]
         self._share = weight[few] / weight[few].sum()
         self._inverses: list[_LayerInverse | None] = []
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's workers only apply it, so they get no sample."""
+        return {name: vars(self)[name] for name in ("_cost", "_runner", "_inverses")}
 
     def refresh(self, theta: Array) -> None:
         """Estimate the curvature at θ."""
@@ -148,10 +151,11 @@ class Preconditioner:
         if kl is not None:
             centre, bias_curvature = kl.centre, units + kl.bias_curvature
         for_bias = has_bias / (bias_curvature + _BIAS_DAMPING * typical + _TINY)
-        return _LayerInverse(centre, spectrum.vectors, along_vectors, elsewhere, for_bias)
+        return _LayerInverse(-centre, spectrum.vectors, along_vectors, elsewhere, for_bias)
 
     def __call__(self, gradient: Array) -> Array:
-        step = namespace(gradient).zeros_like(gradient)
+        xp = namespace(gradient)
+        step = (xp.zeros_like if self._cost.solve_output else xp.empty_like)(gradient)
         unpack = self._cost.layout.unpack
         parts = zip(self._inverses, unpack(gradient), unpack(step), strict=True)
         jobs = [(inverse, part, out) for inverse, part, out in parts if inverse is not None]

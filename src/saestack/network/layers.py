@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
-from saestack.compute.arrays import Array, column_sums, like, namespace, to_numpy
+from saestack.compute.arrays import Array, affine, column_sums, like, namespace, to_numpy
 from saestack.network.activations import ACTIVATIONS
 
 
@@ -50,9 +50,7 @@ class Dense(NamedTuple):
         return self.n_inputs * self.n_outputs
 
     def forward(self, x: Array) -> Array:
-        z = x @ self.weight
-        z += self.bias
-        return ACTIVATIONS[self.activation].apply(z)
+        return ACTIVATIONS[self.activation].apply(affine(x, self.weight, self.bias))
 
     def backward(self, a: Array, error: Array) -> Array:
         """δ = ∂J/∂z from error = ∂J/∂a, written over `error`."""

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from saestack.compute.arrays import Array, column_sums, namespace, squared_norm, widen
 
 
@@ -34,6 +36,8 @@ class SquaredError:
 
 def log_softmax(logits: Array) -> Array:
     xp = namespace(logits)
+    if xp is not np:
+        return logits.log_softmax(1)
     shifted = logits - xp.amax(logits, axis=1, keepdims=True)
     # The floor keeps probabilities out of the subnormal range, where arithmetic is very slow.
     xp.clip(shifted, -60.0, None, out=shifted)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, column_sums, inner, like, widen
+from saestack.compute.arrays import Array, column_sums, inner, like, plus_product, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.network import least_squares
@@ -96,7 +96,7 @@ class Objective:
         layers, outs = cost.layout.unpack(theta), cost.layout.unpack(summed)
         for decay, layer, out in zip(cost.weight_decay, layers, outs, strict=True):
             if decay:
-                out.weight[:] += decay * layer.weight
+                plus_product(out.weight, layer.weight, float(decay), out.weight)
         # What is solved for, or held, is not the solver's to move.
         if cost.solve_output:
             outs[-1].weight[:] = 0
@@ -152,9 +152,7 @@ class Objective:
 
         def without_own_pull(block: Block, codes: Array) -> Array:
             error = weighted(centre - codes, block)
-            error *= pull
-            error += slope
-            return weighted(error, block)
+            return weighted(plus_product(slope, error, pull, error), block)
 
         return without_own_pull
 

@@ -29,10 +29,11 @@ class Spectrum(NamedTuple):
         width = x.shape[1]
         mean = share @ x * centred
         spread = (x - mean) * namespace(x).sqrt(share)[:, None]
-        total = float(squared_norm(spread))
         if width <= _FULL_WIDTH:
             values, vectors = _eigenpairs(spread)
-            return cls(mean, like(values, x), like(vectors, x), 0.0, total / width)
+            both = like(np.vstack([values, vectors]), x)  # one copy to a device
+            return cls(mean, both[0], both[1:], 0.0, float(values.mean()))
+        total = float(squared_norm(spread))
         basis = _leading_basis(spread, _RANK, 1, rng)
         values, vectors = _eigenpairs(spread @ basis)
         rest = max((total - values.sum()) / (width - len(values)), values[0] / 2, _TINY)

@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import Array, column_sums, inner, like, namespace, to_numpy
+from saestack.compute.arrays import (
+    Array,
+    column_sums,
+    inner,
+    like,
+    namespace,
+    plus_product,
+    to_numpy,
+)
 from saestack.compute.codes import (
     ByUnit,
     Codes,
@@ -43,9 +51,8 @@ class Parameters(NamedTuple):
 
     def detectors(self, units: slice = slice(None)) -> Array:
         """The encoder's weights, a row for each unit."""
-        weights = self.atoms[units] * namespace(self.atoms).exp(self.log_gain[units])
-        weights += self.free[units]
-        return weights
+        gain = namespace(self.atoms).exp(self.log_gain[units])
+        return plus_product(self.free[units], self.atoms[units], gain)
 
 
 class Form(NamedTuple):
@@ -238,7 +245,7 @@ def _unit_gradients(p: Parameters, found: _Pass, by_unit: ByUnit, span: slice) -
     gain = namespace(p.atoms).exp(p.log_gain[span])
     free = by_unit.combine(found.delta, found.mixed, span, len(found.error) // len(found.mixed))
     atoms = by_unit.combine(found.codes.values, found.error, span)
-    atoms += gain * free
+    plus_product(atoms, free, gain, atoms)
     return {"atoms": atoms, "free": free, "log_gain": gain * row_products(free, p.atoms[span])}
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from saestack.compute.arrays import Array, namespace
+from saestack.compute.arrays import Array, namespace, plus_product
 from saestack.compute.codes import row_products
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Sums
@@ -103,7 +103,7 @@ class _Round:
     def move(self, kind: str, first: int, values: Array, gradient: Array) -> None:
         xp, rate = namespace(values), self.schedule.rates[kind]
         if rate.on_sphere:
-            gradient -= row_products(gradient, values) * values
+            plus_product(gradient, values, -row_products(gradient, values), gradient)
         square = self.weight * row_products(gradient, gradient)
         square += (1 - self.weight) * self.mean_squares.get((kind, first), 0)
         self.mean_squares[kind, first] = square
