@@ -59,6 +59,10 @@ class UnseenLabelWarning(DataWarning):
     """A column of categories, or of classes, has labels that the model never saw."""
 
 
+class LeftOutWarning(DataWarning):
+    """Columns of the training table are no features, since they name its rows or are empty."""
+
+
 class ShortPastWarning(DataWarning):
     """Rows lack the earlier rows that their windows need."""
 

@@ -67,6 +67,6 @@ def test_every_batch_of_partial_fit_is_familiar_and_detectors_expect_anything():
 
 def test_a_column_that_is_left_out_is_named():
     rows = table(0).assign(row_id=range(400), ticket=[f"T-{n}-{n % 7}" for n in range(400)])
-    with pytest.warns(errors.DataWarning) as caught:
+    with pytest.warns(errors.LeftOutWarning) as caught:
         saestack.SparseAutoencoder(2, max_iter=1).fit(rows)
     assert caught[0].message.columns == ("ticket",)

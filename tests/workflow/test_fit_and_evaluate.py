@@ -62,6 +62,13 @@ def test_the_rows_of_a_patient_stay_on_one_side(rng):
     assert max(found.score, *found.baseline_scores.values()) < 0.8
 
 
+def test_two_logs_with_one_numbering_are_still_cut_in_time(rng):
+    walks = noise(rng, 600, 6).cumsum().assign(index=np.arange(600) % 300)
+    found = saestack.fit(walks, "x5", drop="index", **QUICK).evaluation_
+    assert found.rows == "held out as whole groups of index"
+    assert found.baseline_scores["boosted trees"] < 0.7  # 0.95 among shuffled rows
+
+
 def test_a_few_shops_are_a_feature_and_a_doubt(rng):
     shop = rng.integers(5, size=200)
     table = noise(rng, 200, 2).assign(shop_id=[f"S{each}" for each in shop])
@@ -73,7 +80,8 @@ def test_a_few_shops_are_a_feature_and_a_doubt(rng):
 def test_recordings_end_to_end_all_have_held_out_rows(rng):
     level = np.repeat([0, 0, 5], 300)  # only the last class can be told
     table = pd.DataFrame({"v": level + rng.normal(size=900), "state": np.repeat([*"abc"], 300)})
-    found = saestack.fit(table, "state", window=4, **QUICK).evaluation_
+    with pytest.warns(LeakWarning, match="drift"):
+        found = saestack.fit(table, "state", window=4, **QUICK).evaluation_
     assert found.rows == "held out from the end of each class"
     assert found.score == pytest.approx(2 / 3, abs=0.12)
 

@@ -4,7 +4,7 @@ import pytest
 
 import saestack
 from saestack.cli import main
-from saestack.errors import ShortPastWarning
+from saestack.errors import DataWarning, ShortPastWarning
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,11 @@ def test_no_window_crosses_a_gap_in_time(model, log):
     assert np.flatnonzero(predicted.isna()).tolist() == [0, 1, 200, 201]
     assert model.n_samples_seen_ == saestack.evaluate(model, log)["n_rows"] == 396
     assert (predicted - log["y"]).abs().median() < 0.1
+
+
+def test_windows_across_machines_are_questioned(log):
+    with pytest.warns(DataWarning, match="across the values of 'pump_id'"):
+        saestack.fit(log.assign(pump_id=log.index % 2)[["x", "pump_id"]], window=2, max_iter=1)
 
 
 def test_weekends_are_no_gaps(log):

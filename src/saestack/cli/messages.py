@@ -12,6 +12,7 @@ from typing import TextIO
 import click
 
 from saestack.cli.options import FLAGS
+from saestack.errors import DataWarning
 
 
 class _Printer(logging.Handler):
@@ -38,7 +39,7 @@ def printing() -> Iterator[None]:
     logger.addHandler(printer)
     logger.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="always", category=DataWarning):
             warnings.showwarning = warn  # type: ignore[assignment]
             yield
     finally:

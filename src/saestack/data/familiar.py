@@ -13,8 +13,8 @@ from saestack.compute.arrays import Floats, Mask
 from saestack.data.matrices import as_frame
 from saestack.data.sources import Matrix
 from saestack.errors import (
-    DataWarning,
     EmptyColumnWarning,
+    LeftOutWarning,
     RangeWarning,
     ShortPastWarning,
     UnseenLabelWarning,
@@ -124,9 +124,9 @@ def warn_of_left_out(columns: "ColumnEncoder", asked_for: Container[str] = ()) -
         name for name in columns.id_columns if not (is_id_name(name) or name in asked_for)
     ]:
         message = f"Left out as IDs, since later rows won't have their values: {list_names(names)}."
-        DataWarning(message, "roles", names).give()
+        LeftOutWarning(message, "roles", names).give()
     if names := columns.empty_columns:
-        DataWarning(f"Left out as empty: {list_names(names)}.", None, names).give()
+        LeftOutWarning(f"Left out as empty: {list_names(names)}.", None, names).give()
 
 
 def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:

@@ -64,7 +64,7 @@ def held_out_masks(
     fewest = 1
     if classes is not None and split != "last":
         codes = np.unique(np.asarray(classes), return_inverse=True)[1]
-        if split == "random" or not end_has_every_class(codes, fraction):
+        if split == "random" or groups is not None or not end_has_every_class(codes, fraction):
             order, fewest = _evenly_by_class(order, _rarest_classes(units, codes), rng)
     reached = np.cumsum(sizes[order])[:-1]
     ends = [np.abs(reached - (i + 1) * fraction * n_rows).argmin() + 1 for i in range(n_folds)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
@@ -26,6 +27,7 @@ from saestack.workflow.outcome import Outcome, roc_auc, unit_of
 # Beyond these a baseline gains little, and would take more time and memory than the network.
 _MOST_ROWS, _MOST_VALUES, _MOST_STREAMED_VALUES = 100_000, 40_000_000, 4_000_000
 _MOST_TREE_COLUMNS = 1000  # features times outputs, since each output has trees of its own
+_MOST_TREE_VALUES = 10_000_000
 _BLOCK_CELLS = 2**22
 
 
@@ -33,26 +35,22 @@ def trained(outcome: Outcome, held: Matrix, train: Matrix, y: Any) -> dict[str, 
     """Train on the model's own training rows, and score on the `held` rows of its outcome."""
     n_values = _MOST_VALUES // (4 if outcome.task == "regress" else 1)  # ridge takes an SVD
     n_values = n_values if isinstance(train, np.ndarray) else _MOST_STREAMED_VALUES
-    limit, sampled = min(max(n_values // train.shape[1], 5000), _MOST_ROWS), ""
-    if train.shape[0] > limit:
-        rows = np.sort(np.random.default_rng(0).choice(train.shape[0], limit, replace=False))
-        train, y, sampled = (
-            train[rows],
-            None if y is None else y[rows],
-            f" on {limit:,} of the rows",
-        )
+    limit = min(max(n_values // train.shape[1], 5000), _MOST_ROWS)
+    x, sampled_y, which = _at_most(limit, train, y)
     if outcome.task == "features":
-        found = _principal_components(outcome, held, train[:])
-    elif outcome.task == "outliers":
-        x, x_held = _standardised(outcome.model.inputs_, train[:], held[:])
-        area = roc_auc(outcome.labels == 1, Distance.of(x).squared(x_held))
-        found = {"Mahalanobis distance": {"roc_auc": area}}
-    else:
-        # Their many small steps are slower on threads, and far slower when the cores are busy.
-        with warnings.catch_warnings(), threadpool_limits(1):
-            warnings.simplefilter("ignore", UserWarning)  # such as of a slow last few digits
-            found = _supervised(outcome, held[:], train[:], y)
-    return {name + sampled: scores for name, scores in found.items()}
+        return {name + which: s for name, s in _principal_components(outcome, held, x).items()}
+    scaled, scaled_held = _standardised(outcome.model.inputs_, x, held[:])
+    if outcome.task == "outliers":
+        area = roc_auc(outcome.labels == 1, Distance.of(scaled).squared(scaled_held))
+        return {f"Mahalanobis distance{which}": {"roc_auc": area}}
+    name, linear, trees, n_trees = _supervised(outcome, x, sampled_y)
+    found = {name + which: _scores(outcome, linear, scaled, sampled_y, scaled_held)}
+    if (width := x.shape[1] * n_trees) <= _MOST_TREE_COLUMNS:
+        x, sampled_y, which = _at_most(min(limit, _MOST_TREE_VALUES // width), train, y)
+        used = ~np.isnan(x).all(axis=0)  # trees read the gaps themselves
+        scores = _scores(outcome, trees, x[:, used], sampled_y, held[:][:, used])
+        found[f"boosted trees{which}"] = scores
+    return found
 
 
 def guessed(outcome: Outcome, rows: Matrix, sample: Floats) -> dict[str, Scores]:
@@ -67,31 +65,46 @@ def guessed(outcome: Outcome, rows: Matrix, sample: Floats) -> dict[str, Scores]
     return {"always guessing the commonest class": {"accuracy": float(counts.max() / counts.sum())}}
 
 
-def _supervised(outcome: Outcome, held: Floats, train: Floats, y: Any) -> dict[str, Scores]:
-    model, weight = outcome.model, None
+def _at_most(limit: int, x: Matrix, y: Any) -> tuple[Floats, Any, str]:
+    """The rows in memory, or a sample with every class; and words that say which."""
+    if x.shape[0] <= limit:
+        return x[:], y, ""
+    rows = np.sort(np.random.default_rng(0).choice(x.shape[0], limit, replace=False))
+    if y is not None and y.dtype.kind != "f":
+        rows = np.union1d(rows, np.unique(y, return_index=True)[1])
+    return x[rows], None if y is None else y[rows], f" on {limit:,} of the rows"
+
+
+def _supervised(
+    outcome: Outcome, x: Floats, y: Any
+) -> tuple[str, BaseEstimator, BaseEstimator, int]:
+    """The linear model's name, that model, the boosted trees, and their number in each round."""
     if outcome.task == "classify":
-        name, n_outputs = "logistic regression", len(model.classes_)
-        linear = LogisticRegression(max_iter=300, tol=1e-4 if train.size < 5e6 else 1e-3)
+        linear = LogisticRegression(max_iter=300, tol=1e-4 if x.size < 5e6 else 1e-3)
         trees = HistGradientBoostingClassifier(random_state=0, early_stopping=False)
-        weight = compute_sample_weight(model.class_weight, y)
-    else:
-        name, n_outputs, unit = "ridge regression", y[0].size, unit_of(y)
-        ridge = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=y.ndim > 1)
-        boosted = HistGradientBoostingRegressor(random_state=0)
-        linear, trees = (
-            TransformedTargetRegressor(
-                each, func=lambda v: v / unit, inverse_func=lambda v: v * unit, check_inverse=False
-            )
-            for each in (ridge, MultiOutputRegressor(boosted) if y.ndim > 1 else boosted)
+        n_classes = len(outcome.model.classes_)
+        return "logistic regression", linear, trees, n_classes if n_classes > 2 else 1
+    ridge = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=y.ndim > 1)
+    boosted, unit = HistGradientBoostingRegressor(random_state=0), unit_of(y)
+    linear, trees = (
+        TransformedTargetRegressor(
+            each, func=lambda v: v / unit, inverse_func=lambda v: v * unit, check_inverse=False
         )
-    x, x_held = _standardised(model.inputs_, train, held)
-    x = x.astype(float, copy=False) if outcome.task == "regress" else x
-    found = {name: Outcome(linear.fit(x, y, sample_weight=weight), x_held, outcome.y).scores}
-    if train.shape[1] * n_outputs <= _MOST_TREE_COLUMNS:
-        has_values = ~np.isnan(train).all(axis=0)  # trees read the gaps themselves
-        trees.fit(train[:, has_values], y, sample_weight=weight)
-        found["boosted trees"] = Outcome(trees, held[:, has_values], outcome.y).scores
-    return found
+        for each in (ridge, MultiOutputRegressor(boosted) if y.ndim > 1 else boosted)
+    )
+    return "ridge regression", linear, trees, y[0].size
+
+
+def _scores(outcome: Outcome, baseline: BaseEstimator, x: Floats, y: Any, held: Floats) -> Scores:
+    weight = None
+    if outcome.task == "classify":
+        weight = compute_sample_weight(outcome.model.class_weight, y)
+    else:
+        x = x.astype(float, copy=False)
+    # Their many small steps are slower on threads, and far slower when the cores are busy.
+    with warnings.catch_warnings(), threadpool_limits(1):
+        warnings.simplefilter("ignore", UserWarning)  # such as of a slow last few digits
+        return Outcome(baseline.fit(x, y, sample_weight=weight), held, outcome.y).scores
 
 
 def _standardised(inputs: Inputs, train: Floats, held: Floats) -> list[NDArray[Any]]:

@@ -12,7 +12,7 @@ from saestack.compute.runner import Runner
 from saestack.data.clocks import find_clock
 from saestack.data.columns import list_names
 from saestack.data.roles import is_id_name
-from saestack.errors import LeakWarning, UnseenLabelWarning
+from saestack.errors import DataWarning, LeakWarning, UnseenLabelWarning
 from saestack.training import logs
 from saestack.training.copies import find_originals
 from saestack.training.holdout import end_has_every_class, held_out_mask
@@ -43,13 +43,11 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
     y = None if data.y is None or data.task == "outliers" else data.y[rows]
     classes = pd.factorize(y)[0] if data.task == "classify" else None
     how, groups, group = request.split, data.groups, data.record.read_with("group")
-    is_stream, originals = data.table.stream is not None, None
-    x = Rows(Runner(), features_of(data.columns, data.table, rows))
-    if groups is None and not how and request.window == 1:
-        group, groups = _repeating_id(data, rows, classes)
+    x, originals = Rows(Runner(), features_of(data.columns, data.table, rows)), None
     if groups is None and not how:
-        how = _natural_split(data, x, classes) if request.window == 1 else "runs"
-    if groups is None and not is_stream:
+        group, groups = _repeating_id(data, rows, classes, has_windows=request.window > 1)
+        how = "runs" if request.window > 1 else _natural_split(data, x, classes)
+    if groups is None and data.table.stream is None:
         originals = find_originals(Rows(x.runner, x.x, y if classes is None else classes))
     if originals is not None:
         n_copies = np.count_nonzero(originals != np.arange(len(rows)))
@@ -73,6 +71,9 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
         train = ~maximum_filter1d(held, 2 * request.window - 1)
         train[rows[~held[rows]][-1] + 1 :] = False
         words = "held out from the end" + " of each class" * (not is_end)
+        if not (is_end or data.table.signal_shape):
+            message = "The end lacks a class, so each class is scored on its own last rows. If the "
+            LeakWarning(f"{message}readings drift with time, that may flatter.", "group").give()
     # No outlier is trained on, so all can be scored. They are sampled apart, as they may be rare.
     kinds = [few_enough(data.table, np.flatnonzero(kind)) for kind in (held, data.is_outlier)]
     split = Split(train, np.sort(np.concatenate(kinds)), words)
@@ -87,37 +88,37 @@ def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     if data.table.signal_shape:
         return "runs"
     if clock := find_clock(data.table.frame[data.columns.input_names], or_elapsed=False):
-        note(
-            f"Column {clock.name!r} puts the rows in order of time, so unbroken runs are held out."
-        )
+        note(f"Column {clock.name!r} is a clock, so the last rows are held out.")
         return "runs"
     if (how := logs.split_of(x, classes)) == "runs":
-        note("Rows resemble their neighbours, as in a log, so unbroken runs are held out.")
+        note("Rows resemble their neighbours, as in a log, so the last ones are held out.")
     return how
 
 
 def _repeating_id(
-    data: Dataset, rows: Positions, classes: Positions | None
+    data: Dataset, rows: Positions, classes: Positions | None, *, has_windows: bool
 ) -> tuple[str, Positions] | tuple[None, None]:
     """The column, such as patient_id, that gives several rows to each of many groups."""
-    spare = set(data.table.frame.columns.tolist()) - set(data.record.target_names_ or ())
-    for name in sorted(filter(is_id_name, spare)):
+    frame, targets = data.table.frame, data.record.target_names_ or ()
+    names = [name for name in frame.columns.tolist() if is_id_name(name) and name not in targets]
+    for name in sorted(names, key=lambda name: frame[name].nunique()):  # patients, then visits
         codes = pd.factorize(data.table.whole([name])[name])[0]
         codes = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)  # a gap joins none
-        n_groups = len(np.unique(codes[rows]))
-        if n_groups in (1, len(rows)):
+        scored = pd.Series(codes[rows])
+        if (n_groups := scored.nunique()) in (1, len(rows)):
             continue
-        per_class = (
-            n_groups if classes is None else pd.Series(codes[rows]).groupby(classes).nunique()
-        )
+        if has_windows and n_groups < len(rows) / 2:
+            message = f"Windows run across the values of {name!r}. If each is a signal of its own, "
+            DataWarning(f"{message}make it the group.", "group", [name]).give()
+        can_spare = classes is None or scored.groupby(classes).nunique().min() > 1
         is_feature = name in data.columns.used_names
-        if np.min(per_class) > 1 and (n_groups > _FEW_GROUPS or not is_feature):
+        if can_spare and not has_windows and (n_groups > _FEW_GROUPS or not is_feature):
             note(
                 f"Column {name!r} repeats, so the score is for new values of it. If new rows "
                 "will have these same ones, choose the random split."
             )
             return name, codes
-        if is_feature:
+        if is_feature and not has_windows:
             message = f"Rows of one {name!r} may be both trained on and scored. If new rows will "
             message += "have other values of it, the score flatters: hold out whole groups."
             LeakWarning(message, "group", [name]).give()
