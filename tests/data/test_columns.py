@@ -178,8 +178,10 @@ def test_a_stray_cell_is_named(table, word):
         ("{:.2f} miles".format, 0.25),
         ("{:.2f} m3/h".format, 0.25),
         ("USD {:.0f}".format, 7),
+        ("kr {:.0f}".format, 7),
         ("T={:.1f}".format, -0.5),
         ("{:.0f}GB".format, 8),
+        (lambda value: f"{value:.0f} day{'s' * bool(value < -2)}", -2),
         ("{:,.1f}".format, 100.5),
     ],
 )
@@ -308,7 +310,7 @@ def test_later_dates_may_have_any_form_that_leaves_no_doubt(table, form):
 
 def test_durations_are_seconds():
     spans = pd.Series(pd.to_timedelta([3723, 90_000, 59], "s"))
-    for values in spans, spans.astype(str), ["1:02:03", "25:00:00", "0:00:59"]:
+    for values in spans, spans.astype(str), ["1:02:03", "25:00:00", "0:59.0"]:
         frame = pd.DataFrame({"took": values})
         assert ColumnEncoder.learn(frame).encode(frame).ravel().tolist() == [3723, 90_000, 59]
 

@@ -30,7 +30,9 @@ _LOCAL_DATE = (
     r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
 )
 _SHORT_YEAR = r"^(\d\d?[-/]\d\d?[-/]|\d\d?[-/ ][A-Za-z]{3}[-/ ]|\d\d\.\d\d\.)(\d\d)\b"
-_DURATION = re.compile(r"(?i)(?:(-?\d+) days?,? \+?)?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?")
+_DURATION = re.compile(
+    r"(?i)(?:(-?\d+) days?,? \+?)?(-?\d+):(\d\d)(?::(\d\d(?:\.\d+)?)|(\.\d+))? ?([ap]m)?"
+)
 _SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 
 
@@ -242,14 +244,20 @@ def refuse_lists(column: pd.Series) -> NoReturn:
 
 def _number(text: str) -> float:
     if ":" in text and (match := _DURATION.fullmatch(text)):
-        days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[:4])
-        hours = hours % 12 + 12 * (match[5][0] in "pP") if match[5] else hours
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        return _duration(match)
     try:
         # float() would read the code "1_2" as twelve.
         return np.nan if "_" in text else float(text.replace("−", "-"))
     except ValueError:
         return TRUTH_VALUES.get(text.lower(), np.nan)
+
+
+def _duration(match: re.Match[str]) -> float:
+    hours, minutes, seconds, fraction = (abs(float(part or 0)) for part in match.groups()[1:5])
+    hours = hours % 12 + 12 * (match[6][0] in "pP") if match[6] else hours
+    # With a fraction, 5:18.8 is minutes and seconds.
+    time = hours * 60 + minutes + fraction if match[5] else (hours * 60 + minutes) * 60 + seconds
+    return float(match[1] or 0) * 86_400 + (-time if match[2][0] == "-" else time)
 
 
 def _seconds(

@@ -28,6 +28,7 @@ _WRITTEN_VECTOR = r"\[[-+\d.,e\s]{50,}\]"  # as an embedding is in a CSV file
 ENOUGH_ROWS = 20
 """Fewer rows may differ, or be in order, by chance."""
 _LONG_COUNT = 200  # more than years or ages run to, so it may start anywhere
+_LONGEST_SCALE = 30
 _TEXTS_SEEN = 1000
 
 
@@ -104,8 +105,14 @@ def _role_of_text(column: pd.Series) -> Role:
         cells.refuse_lists(column)
     forms = cells.date_forms(texts)
     if np.isnan(cells.parse_dates(texts, forms[0])).mean() < 0.5:
-        return "id" if any(_ticks(cells.to_seconds(column, form)) for form in forms) else "date"
-    if not _are_quantities(texts, counts):
+        times = [cells.to_seconds(column, form) for form in forms]
+        # A short log may not show whether the day is first, and then can only name its rows.
+        is_doubtful = len(forms) > 1 and len(column) >= ENOUGH_ROWS
+        is_log = is_doubtful and any((np.diff(each) >= 0).all() for each in times)
+        return "id" if is_log or any(map(_ticks, times)) else "date"
+    # As text, "kr 4134" would be lost.
+    is_amount = mostly_differ and texts.str.fullmatch(r"\S+ \d+").all()
+    if (units.are_names(texts) and not is_amount) or not _are_quantities(texts, counts):
         return as_text
     values = units.to_numbers(column, units.form_of(column))  # refuses a stray cell by name
     is_time = texts.str.contains(":").all()
@@ -118,9 +125,11 @@ def _are_quantities(texts: pd.Series, counts: pd.Series) -> bool:
     fits = ~np.isnan(cells.parse_numbers(texts)) | [units.split(t)[::2] == unit for t in texts]
     if fits.all():
         return True
-    if len(texts) <= ENOUGH_ROWS and counts[~fits].min() > 1:
+    if len(texts) <= _LONGEST_SCALE and counts[~fits].sum() > 1:
         return False  # a scale such as 2, 4 and "5more"
     is_number = fits | texts.str.fullmatch(_DECORATED_NUMBER)
-    n_codes = texts[~is_number].str.contains(r"[^\W\d].*\d|\d.*[^\W\d]").sum()
+    n_codes = texts[~is_number].str.contains(r"\d").sum()
     has_fractions = texts[is_number].str.contains(r"[.,]\d").any()
-    return bool(is_number.mean() > 0.5 and n_codes <= max(1, has_fractions * len(texts) / 10))
+    return bool(
+        is_number.mean() > 0.5 and n_codes <= max(1, len(texts) / (10 if has_fractions else 50))
+    )

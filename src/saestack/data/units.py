@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 from saestack.data import cells
 
 _QUANTITY = re.compile(
-    r"([-+−]?)(\D*?)\s?([-+−]?(?:(?<!\w)\.)?\d(?:[\d.,'’\s]*\d)?(?:\.(?!\w)|[eE][-+]?\d+)?)\s?(.*)"
+    r"([-+−]?)(\D*?)\s?([-+−]?(?:(?<!\w)\.)?\d(?:[\d.,'’\s]*\d)?(?:\.|[eE][-+]?\d+)?)\s?(.*)"
 )
-# A whole number in a name only tells one from another: "S7", "Store 7" or "7.png", but not "USD 7".
-_NUMBERED_NAME = re.compile(r"(?![A-Z]{3} )(\D*[^\W\d][- ]?#?|#)\d+(\D.*)?(?<![.,]\d)|\d+[._@].*")
-_FRACTION = re.compile(r"\D*\d+[.,]\d")
+_NUMBERED_NAME = r"(?![A-Z]{3} )(\D*[^\W\d][- ]?#?|#)\d.*|\d+[._@][^\W\d].*"
+_FEW_VERSIONS = 20  # such as "v1.2"; more of them, such as "R12.50", are measurements
 _CELLS_SEEN = 1000
 
 
@@ -29,16 +28,20 @@ def split(text: str) -> tuple[str, str, str]:
     if (match := _QUANTITY.fullmatch(text)) is None:
         return "", "", ""
     sign, before, number, after = match.groups()
-    return before, sign + number, after
+    return before, sign + number, re.sub(r"(?<=[a-z]{3})s$", "", after)  # "days" is "day"
 
 
-def common_unit(texts: Iterable[str]) -> tuple[str, str] | None:
-    """Return the text before and after the number in most of these cells, if it is a unit."""
-    texts = list(texts)
-    has_fractions = any(map(_FRACTION.match, texts))
-    parts = [split(text) for text in texts if has_fractions or not _NUMBERED_NAME.fullmatch(text)]
+def common_unit(texts: Collection[str]) -> tuple[str, str] | None:
+    """Return the text before and after the number in most of these cells, if they agree."""
+    parts = map(split, texts)
     units = Counter((before, after) for before, number, after in parts if is_number(number))
     return next((unit for unit, count in units.most_common(1) if 2 * count > len(texts)), None)
+
+
+def are_names(texts: pd.Series) -> bool:
+    """Tell "S7", "Store 7" and "7.png", whose numbers only tell one from another, from "USD 7"."""
+    is_measured = texts.str.match(r"\D*\d+[.,]\d").sum() > _FEW_VERSIONS
+    return bool(not is_measured and texts.str.fullmatch(_NUMBERED_NAME).mean() > 0.5)
 
 
 def is_number(text: str) -> bool:
@@ -73,7 +76,8 @@ def form_of(column: pd.Series) -> str | None:
 
 def unit_of(column: pd.Series) -> str:
     """Return the text around the numbers of a column, or else ""."""
-    return "".join(common_unit(cells.distinct_texts(column)[1][:_CELLS_SEEN]) or "")
+    texts = cells.distinct_texts(column)[1][:_CELLS_SEEN]
+    return "" if are_names(texts) else "".join(common_unit(texts) or "")
 
 
 def to_numbers(column: pd.Series, form: str | None) -> NDArray[np.float64]:
