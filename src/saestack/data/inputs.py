@@ -155,6 +155,10 @@ class Inputs:
         """Return some rows of `matrix` with no empty cell."""
         return _filled(rows, self.fill)
 
+    def with_gaps(self) -> "Inputs":
+        """Return inputs that keep empty cells as NaN, unless the scaling mixes the columns."""
+        return replace(self, keeps_gaps=self.scaling.rotation is None)
+
     def prepare(self, dtype: DTypeLike | None = None) -> "Prepare":
         """Return the function that scales a block of `matrix` for the network."""
         return Prepare(self.scaling, np.dtype(dtype or self.dtype), self.fill, self.keeps_gaps)

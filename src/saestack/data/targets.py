@@ -7,6 +7,8 @@ from saestack.compute.arrays import Floats, Mask
 from saestack.data import cells
 from saestack.errors import TargetWarning
 
+_FEWEST_ROWS, _ROWS_A_SLIP = 30, 500
+_WILD = 4  # times as far from the median as the next target
 _FEW_LEVELS = 10  # among so few values, any may stand apart
 
 
@@ -25,6 +27,27 @@ def is_label(column: pd.Series, label: object) -> Mask:
     number = cells.parse_numbers(pd.Series([text]))[0]
     same = (texts.str.casefold() == text.casefold()) | (cells.parse_numbers(texts) == number)
     return np.asarray(same)[codes]
+
+
+def without_slips(y: Floats, is_counted: Mask) -> Floats:
+    """Pull in the few targets that lie several times as far out as any other, and say so."""
+    if (n_rows := int(is_counted.sum())) < _FEWEST_ROWS:
+        return y
+    y = y.copy()
+    for values in y.T:
+        middle = np.median(values[is_counted] / 8)  # eighths can't overflow
+        distances = abs(values / 8 - middle) * is_counted
+        farthest = np.sort(distances)[::-1][: 3 + n_rows // _ROWS_A_SLIP]
+        # A target that is 0 in all but a few rows has no usual distance to judge those by.
+        gaps = np.flatnonzero((farthest[:-1] > _WILD * farthest[1:]) & (farthest[1:] > 0))
+        if len(gaps):
+            limit = farthest[gaps[-1] + 1]
+            TargetWarning(
+                f"The target {values[distances.argmax()]:g} is so far from the others that it may "
+                "be a slip. It is learnt as if it were no farther out than they are."
+            ).give()
+            values[:] = values.clip(8 * (middle - limit), 8 * (middle + limit))
+    return y
 
 
 def warn_of_markers(y: Floats) -> None:

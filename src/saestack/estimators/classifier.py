@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from saestack.data.scaling import Floats
 from saestack.estimators import labels
@@ -141,12 +142,12 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
 
     def predict(self, X: object) -> NDArray[Any]:
         """Return each row's likeliest label."""
-        layers = self._network.layers
-        return self._apply(X, layers, partial(_likeliest, self.classes_), self.classes_.dtype)
+        check_is_fitted(self)
+        return self._predict(X, partial(_likeliest, self.classes_), self.classes_.dtype)
 
     def predict_proba(self, X: object) -> Floats:
         """Return the probability of each of ``classes_``, of shape (n_rows, n_classes)."""
-        return self._apply(X, self._network.layers, _probabilities, float)
+        return self._predict(X, _probabilities, float)
 
     @classmethod
     def from_stack(

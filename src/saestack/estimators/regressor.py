@@ -1,5 +1,6 @@
 """A pre-trained stack with a linear output."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -8,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.data.scaling import Floats
 from saestack.data.scaling_rules import Bounds, learn_scaling
-from saestack.data.targets import warn_of_markers
+from saestack.data.targets import warn_of_markers, without_slips
+from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 from saestack.estimators.inference import unscale
 from saestack.estimators.supervised import SupervisedMixin
@@ -67,9 +70,37 @@ class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type:
 
     def predict(self, X: object) -> NDArray[np.float64]:
         """Return the targets, in the shape and units that ``fit`` was given."""
-        layers = self._network.layers
-        targets = self._apply(X, layers, partial(unscale, self.target_scaling_), float)
+        check_is_fitted(self)
+        targets = self._predict(X, partial(unscale, self.target_scaling_), float)
         return targets[:, 0] if self.is_single_target_ else targets
+
+    def predict_interval(self, X: object, coverage: float = 0.9) -> NDArray[np.float64]:
+        """Return bounds that hold the targets of about this share of rows like the training rows.
+
+        Their width comes from the errors on held-out rows (split conformal prediction), and is
+        the same for every row. The shape is (n_rows, 2), or (n_rows, n_targets, 2).
+        """
+        margin = self._margin(coverage)
+        predicted = self.predict(X)
+        return np.stack([predicted - margin, predicted + margin], axis=-1)
+
+    def _margin(self, coverage: float) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        if not 0 < coverage < 1:
+            raise ParameterError(f"coverage must be between 0 and 1; got {coverage!r}.", "coverage")
+        if self.held_out_errors_ is None:
+            raise ValueError(
+                "This model held no rows out, so the size of its errors is unknown. Fit it with "
+                "fit, to 14 rows or more, with the solver and the weight decays left at 'auto'."
+            )
+        errors = np.sort(self.held_out_errors_, axis=0)
+        if (rank := math.ceil(coverage * (len(errors) + 1))) > len(errors):
+            raise ParameterError(
+                f"The {len(errors)} held-out rows can vouch for a coverage of at most "
+                f"{1 - 1 / (len(errors) + 1):.4g}; got {coverage!r}.",
+                "coverage",
+            )
+        return np.asarray(errors[rank - 1] * self.target_scaling_.scale)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -89,6 +120,9 @@ class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type:
         counted = np.ones(len(table), bool) if weight is None else weight > 0
         if not self.__sklearn_is_fitted__():
             warn_of_markers(table[counted])
+        if self.solver == "auto":
+            table = without_slips(table, counted)
+        if not self.__sklearn_is_fitted__():
             rows = Rows(
                 Runner(), table[counted], weight=None if weight is None else weight[counted]
             )

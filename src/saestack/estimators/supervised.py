@@ -2,29 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from saestack.compute.arrays import Floats
-from saestack.compute.rows import Rows
 from saestack.data.inputs import Inputs
 from saestack.data.matrices import check_weights
-from saestack.data.scaling import Scaling
-from saestack.data.scaling_rules import Bounds, whiten_if_collinear
 from saestack.data.sources import concatenate
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
+from saestack.estimators.inference import Finish, Inference
 from saestack.estimators.layerwise import LayerwiseMixin, as_autoencoders
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.estimators.stacked import StackedAutoencoder
+from saestack.network.committee import Committee
+from saestack.network.layers import Layer
 from saestack.network.losses import Loss
 from saestack.network.network import Network
+from saestack.training import importance
+from saestack.training.committee import train_committee, with_stack
 from saestack.training.data import Data
 from saestack.training.settings import refuse_change
-from saestack.training.supervised import SupervisedSettings, train_supervised
+from saestack.training.supervised import SupervisedSettings, TrainedSupervised, train_supervised
 from saestack.training.targets import Labelled, Targets
 from saestack.training.trainer import Solver, Trainer
 
@@ -53,13 +55,18 @@ class SupervisedMixin(LayerwiseMixin):
     validation_fraction: float = 0.1
     validation_split: str = "auto"
 
+    committee_: Committee | None = field(init=False, default=None)
+    held_out_errors_: Floats | None = field(init=False, default=None)
+
     _loss: ClassVar[Loss]
+    _takes_nan = True
 
     def before_fine_tuning(self) -> Self:
         """Return a copy of this fitted model as it stood when fine-tuning began."""
         earlier, n_encoders = copy(self), self._network.n_encoders
         earlier.network_ = Network(tuple(self.pretrained_), n_encoders).to_numpy()
         earlier.fine_tune, earlier.temperature_ = False, 1.0
+        earlier.committee_ = earlier.held_out_errors_ = None
         earlier.stages_ = [stage for stage in self.stages_ if stage.name != "fine-tuning"]
         earlier.__dict__.pop("evaluation_", None)
         return earlier
@@ -69,6 +76,19 @@ class SupervisedMixin(LayerwiseMixin):
         clone: Self = super().__sklearn_clone__()
         clone.stack = copy(self.stack)
         return clone
+
+    @property
+    def _predictor(self) -> tuple[Inputs, Sequence[Layer]]:
+        """How to read X for a prediction, and the layers that make it."""
+        network = self._network
+        if self.committee_ is None:
+            return self.inputs_, network.layers
+        return self.inputs_.with_gaps(), [with_stack(self.committee_, network)]
+
+    def _predict(self, X: object, finish: Finish, dtype: DTypeLike) -> NDArray[Any]:
+        inputs, layers = self._predictor
+        job = Inference(inputs.prepare(), layers, finish, dtype)
+        return job.run(self._matrix(X), self.n_jobs, self.device)
 
     def _fit(
         self,
@@ -159,11 +179,31 @@ class SupervisedMixin(LayerwiseMixin):
         self.temperature_ = trained.temperature
         self.fine_tune_weight_decay_, self.head_weight_decay_ = head.decays
         self.fine_tune_dropout_, self.fine_tune_consistency_ = head.dropout, head.consistency
+        self._seat_members(trainer, settings, data, trained)
+        self._find_importances(trainer, data, is_quick=settings.evidence is not None)
 
-    def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
-        scaling = Estimator._learn_scaling(self, raw, bounds)
-        is_free = self.scaling == "auto" and scaling.method == "robust"
-        return whiten_if_collinear(scaling, raw) if is_free else scaling
+    def _seat_members(
+        self, trainer: Trainer, settings: SupervisedSettings, data: Data, stack: TrainedSupervised
+    ) -> None:
+        if settings.evidence is not None:  # the other members fade, as the rows they saw do
+            if self.committee_ is not None:
+                self.committee_ = with_stack(self.committee_, stack.network, settings.solver.share)
+            return
+        earlier, self.committee_ = self.committee_, None
+        if stack.held_output is not None and not settings.has_classes:
+            self.held_out_errors_ = abs(stack.held_output - stack.held_targets)
+        if settings.wants_committee and stack.plan.masks and not trainer.interrupted:
+            if trained := train_committee(trainer, settings, data, stack, earlier):
+                self.committee_, self.held_out_errors_ = trained
+
+    def _find_importances(self, trainer: Trainer, data: Data, *, is_quick: bool) -> None:
+        (inputs, layers), rng, found = self._predictor, trainer.rng(), None
+        raw = data.raw.sample(importance.MOST_ROWS, rng).block().x
+        if not is_quick:
+            found = importance.by_shuffling(layers, inputs, self._loss, raw, rng)
+        if found is None:
+            found = importance.by_weights(self.network_.dense_layers[0], self.inputs_, raw)
+        self.feature_importances_ = found / (found.sum() or 1)
 
 
 def _as_stack(stack: object) -> StackedAutoencoder | None:

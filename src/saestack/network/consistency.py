@@ -33,7 +33,7 @@ def _to_length(directions: Array, length: float) -> Array:
     return directions
 
 
-def _balanced(target: Array, shares: Array) -> Array:
+def balanced(target: Array, shares: Array) -> Array:
     """Probabilities that keep each class's share of the rows, and are a little surer.
 
     One class for every row would be consistent too, and so would doubt about them all.
@@ -55,7 +55,7 @@ def adversarial_pass(work: BlockPass, radius: float, shares: Array | None, block
     pushed = _to_length(first.input_gradient(_to_length(delta, 1.0)), radius)
     pushed += block.x
     if shares is not None:
-        target = _balanced(target, shares)
+        target = balanced(target, shares)
     sums = work(Block(pushed, target, block.weight, block.start))
     # What is left is the divergence, which is 0 where the two agree.
     if shares is not None:

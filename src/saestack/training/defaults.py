@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 
-from saestack.compute.arrays import to_numpy
-from saestack.compute.rows import Rows
 from saestack.data.scaling import Floats
 from saestack.solvers.momentum import Pace
 
@@ -29,15 +27,9 @@ def stack_sizes(n_columns: int) -> tuple[int, ...]:
     return code_width(n_columns), layer_width(n_columns)
 
 
-def supervised_sizes(n_rows: int, n_columns: int, n_outputs: int) -> tuple[int, ...]:
-    """Units needn't outnumber rows, and a second layer needs many for each column and class."""
-    depth = 2 if n_rows >= 20 * max(n_columns, n_outputs) else 1
-    return (max(min(layer_width(n_columns), n_rows), 96),) * depth
-
-
-def supervised_activation(is_pixel_like: bool, solver: str) -> str:
-    """Straight pieces fit measurements a little better than the tutorial's sigmoid does."""
-    return "sigmoid" if is_pixel_like or solver == "lbfgs" else "satlin"
+def supervised_sizes(n_rows: int, n_columns: int, can_hold_out: bool) -> tuple[int, ...]:
+    """Units needn't outnumber rows. A second layer is a risk that only held-out rows can judge."""
+    return (max(min(layer_width(n_columns), n_rows), 96),) * (1 + can_hold_out)
 
 
 def decoder(low: float, high: float) -> str:
@@ -76,42 +68,9 @@ def fine_tune_max_iter(has_classes: bool) -> int:
     return 120 if has_classes else 180
 
 
-def validation_split(rows: Rows) -> str:
-    """Rows that resemble their neighbours are a time series, which a random split would flatter."""
-    x = to_numpy(rows.block(slice(0, min(rows.n_rows, 2048))).x)
-    if len(x) < 50:
-        return "random"
-    with np.errstate(all="ignore"):
-        correlation = 1 - np.diff(x, axis=0).var(axis=0) / (2 * x.var(axis=0, dtype=float))
-    known = correlation[np.isfinite(correlation)]
-    return "last" if len(known) and known.mean() > 0.3 else "random"
-
-
-def n_folds(n_rows: int, are_independent: bool) -> int:
-    """How many fifths to hold out in turn, so as to judge by 200 rows, or 4,000 that are alike."""
-    return min(math.ceil(5 * (200 if are_independent else 4000) / n_rows), 4)
-
-
-def is_pixel_like(scaling: str, sample: Floats) -> bool:
-    """Many columns from 0 to 1 that repeat one another, as one-hot columns and flags don't."""
-    is_in_range = sample.shape[1] >= 32 and sample.min() >= 0 and 0.5 <= sample.max() <= 1
-    return scaling in ("common", "none") and bool(is_in_range) and _likeness(sample) > 0.4
-
-
-def _likeness(sample: Floats) -> float:
-    """How well the liveliest columns usually correlate with their closest other one."""
-    centred = sample - sample.mean(axis=0)
-    lengths = np.linalg.norm(centred, axis=0)
-    centred /= lengths + 1e-12
-    liveliest = np.argsort(lengths)[-32:]
-    correlations = centred[:, liveliest].T @ centred
-    correlations[np.arange(32), liveliest] = 0
-    return float(np.median(correlations.max(axis=1)))
-
-
-def dropout(is_pixel_like: bool) -> float:
-    """Pixels repeat one another, so a model should do without some. Measurements don't."""
-    return 0.2 if is_pixel_like else 0.0
+def n_folds(n_rows: int, n_judges: int) -> int:
+    """How many fifths to hold out in turn, so as to judge by about this many rows."""
+    return min(max(round(5 * n_judges / n_rows), 1), 5)
 
 
 def share_classes(labelled: Floats, others: Floats) -> bool:

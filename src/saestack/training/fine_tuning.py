@@ -17,7 +17,7 @@ from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.span import RowSpan
-from saestack.solvers.momentum import ROUGH
+from saestack.solvers.momentum import ROUGH, Pace
 from saestack.training import defaults
 from saestack.training.settings import chosen
 from saestack.training.trainer import Solver, Trainer
@@ -25,6 +25,7 @@ from saestack.training.validation import Ladder, Trial
 
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
+_MOST_RUNGS = 6
 _TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
 
@@ -63,9 +64,14 @@ class HeadPlan:
         )
 
     def validate(
-        self, trainer: Trainer, start: Sequence[Dense], rows: Rows, masks: list[NDArray[np.bool_]]
+        self,
+        trainer: Trainer,
+        start: Sequence[Dense],
+        rows: Rows,
+        masks: list[NDArray[np.bool_]],
+        n_searched: int,
     ) -> Trial:
-        """Search for the decay at which `start`, once trained, does best on held-out rows."""
+        """Train `start` without each of `masks`. The first `n_searched` choose the decay."""
         if not self.fine_tunes:
             start, rows = start[-1:], codes_of(rows, start[:-1])
         start = [layer.like(rows.first) for layer in start]
@@ -74,17 +80,37 @@ class HeadPlan:
             start = span.reduce(start)
             rows = span.objective(whole, start).rows
         pace = defaults.batch_pace(rows.n_rows, whole.is_noisy)
-        pace = replace(pace, rounds=10) if whole.is_noisy else pace
+        pace = _halved(pace) if whole.is_noisy else pace
         pace = replace(pace, exact_tol=0.005)
 
         def train(fold: Rows, decay: float) -> list[Dense]:
             objective = replace(self, decay=decay).objective(start, fold, noisy=True)
             return trainer.try_out(objective, start, _TRIAL_ITERATIONS, pace)
 
-        # Dropout does the regularising where there is any, and only the temperature is wanted.
-        most_rungs = 0 if whole.is_noisy or self.consistency else 6
-        best = Ladder(rows, masks, self.loss, self.decay, train).climb(most_rungs)
+        ladder = Ladder(rows, masks[: n_searched or None], self.loss, self.decay, train)
+        best = ladder.climb(_MOST_RUNGS if n_searched else 0)
+        if others := masks[len(ladder.held_out) :]:
+            more = replace(ladder, held_out=others, decay=best.decay).climb(0)
+            best = best._replace(output=np.concatenate([best.output, more.output]))
         return best._replace(layers=span.restore(best.layers)) if span else best
+
+    def rehearse(
+        self,
+        trainer: Trainer,
+        start: Sequence[Dense],
+        rows: Rows,
+        masks: list[NDArray[np.bool_]],
+        everything: Rows,
+    ) -> Trial:
+        """As `validate`, but with the consistency term, to see whether the unlabelled rows help."""
+        rounds = chosen(self.max_iter, _halved(defaults.consistent_pace(everything.n_rows)).rounds)
+
+        def train(fold: Rows, decay: float) -> list[Dense]:
+            with trainer.aside(int(trainer.rng().integers(2**31))) as aside:
+                layers, brief = self.fit_head(aside, start, fold), replace(self, max_iter=rounds)
+                return brief.fine_tune(aside, layers, None, fold, everything, None)
+
+        return Ladder(rows, masks, self.loss, self.decay, train).climb(0)
 
     def fit_head(self, trainer: Trainer, layers: Sequence[Dense], rows: Rows) -> list[Dense]:
         """Train the last layer on the codes of the others: roughly, if fine-tuning follows."""
@@ -139,6 +165,10 @@ class HeadPlan:
             output = forward([layer.like(x) for layer in layers], x)
             shares = self.loss.prediction(output).mean(axis=0)
         return Consistent(supervised, rows, self.consistency, radius, shares)
+
+
+def _halved(pace: Pace) -> Pace:
+    return replace(pace, rounds=pace.rounds and pace.rounds // 2)
 
 
 def codes_of(rows: Rows, encoders: Sequence[Dense]) -> Rows:

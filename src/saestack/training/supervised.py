@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saestack.compute.arrays import Floats, to_numpy
+from saestack.compute.arrays import Floats, Mask, to_numpy
 from saestack.compute.rows import Rows
 from saestack.network import start
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
 from saestack.solvers.momentum import ROUGH, Pace
-from saestack.training import defaults
+from saestack.training import defaults, logs
 from saestack.training.data import Data
 from saestack.training.diagnostics import Diagnostics
 from saestack.training.fine_tuning import HeadPlan, codes_of
@@ -25,6 +25,8 @@ from saestack.training.validation import Trial
 
 _SAMPLE_ROWS = 512
 _MOST_HELD_ROWS = 4000
+_SEARCH_JUDGES, _COMMITTEE_JUDGES, _LOG_JUDGES = 200, 800, 4000  # held-out rows that each needs
+_PIXEL_DROPOUT = 0.2  # pixels repeat one another, so a model should do without some
 _LEAST_STREAM_ROWS = 2000  # more batches will come, and a decay to suit a small one kills units
 
 
@@ -65,6 +67,13 @@ class SupervisedSettings:
         """Whether `start` is a whole network, which has learnt from labels."""
         return bool(self.start) and self.start[-1].activation == "linear"
 
+    @property
+    def wants_committee(self) -> bool:
+        """Whether the network is left to us. A user who shapes or limits it gets that one alone."""
+        is_free = isinstance(self.stack_parameters["hidden_layer_sizes"], str)
+        is_usual = self.solver.name == "auto" and self.fine_tune and self.pretraining != "supervised"
+        return is_free and is_usual and self.stack_parameters["stack"] is None
+
     def for_a_batch(self, n_rows: int, n_before: int) -> "SupervisedSettings":
         """For `partial_fit`. A later batch is too brief for noise or early stopping."""
         evidence = max(n_rows + n_before, _LEAST_STREAM_ROWS)
@@ -89,8 +98,10 @@ class SupervisedPlan:
     pretraining: str | None
     head: HeadPlan
     split: str
-    searches: bool
-    """Whether to try other decays than `head.decay` on held-out rows."""
+    masks: list[Mask]
+    """The rows to hold out in turn, if there is anything to judge by them."""
+    n_searched: int
+    """On how many of those to try other decays than `head.decay`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +113,14 @@ class TrainedSupervised:
     pretrained: Sequence[TrainedLayer]
     temperature: float
     diagnostics: list[Diagnostics]
+    labelled: Labelled
+    held_output: Floats | None
+    """What it would give for the rows of each of `plan.masks`, had it not seen them."""
+
+    @property
+    def held_targets(self) -> Floats:
+        held = np.concatenate([np.flatnonzero(mask) for mask in self.plan.masks])
+        return np.asarray(self.labelled.raw.take(held).block().y)
 
 
 def train_supervised(
@@ -109,7 +128,7 @@ def train_supervised(
 ) -> TrainedSupervised:
     split = settings.validation_split
     if split == "auto":
-        split = "random" if settings.has_classes else defaults.validation_split(labelled.rows)
+        split = logs.split_of(labelled.rows, labelled.classes)
     held_out = None
     if settings.early_stopping and settings.fine_tune:
         labelled, held_out = labelled.split(settings.validation_fraction, split, trainer.rng())
@@ -128,7 +147,13 @@ def train_supervised(
     if not settings.has_head:
         layers.append(_blank_head(layers[-1], labelled.n_outputs))
 
-    trial = _validate(trainer, plan, layers, labelled) if plan.searches else None
+    trial = None
+    if plan.masks and not settings.has_head:
+        if plan.head.consistency and settings.wants_committee:
+            trial = plan.head.rehearse(trainer, layers, labelled.rows, plan.masks, data.rows)
+        else:
+            trial = plan.head.validate(trainer, layers, labelled.rows, plan.masks, plan.n_searched)
+        trial = None if trainer.interrupted else trial
     if trial is not None:
         plan = replace(plan, head=replace(plan.head, decay=trial.decay))
     before = None
@@ -144,7 +169,10 @@ def train_supervised(
     head = Dense(head.weight / temperature, head.bias / temperature, "linear")
     network = Network((*encoders, head), len(encoders)).to_numpy()
     diagnostics = diagnose_stack(trainer, encoders, pretrained, data.rows)
-    return TrainedSupervised(plan, network, before, pretrained, temperature, diagnostics)
+    held_output = None if trial is None else trial.output / temperature
+    return TrainedSupervised(
+        plan, network, before, pretrained, temperature, diagnostics, labelled, held_output
+    )
 
 
 def _plan(
@@ -152,8 +180,9 @@ def _plan(
 ) -> SupervisedPlan:
     x, n_rows, n_labelled = _sample(data.rows, trainer), data.rows.n_rows, labelled.rows.n_rows
     solver, parameters = settings.solver, settings.stack_parameters
-    is_pixel_like = defaults.is_pixel_like(data.inputs.scaling.method, x)
-    usual = defaults.supervised_activation(is_pixel_like, solver.name)
+    # Columns that share one range, as pixels do, get the tutorial's units.
+    is_pixel_like = data.inputs.scaling.method == "common"
+    usual = "sigmoid" if is_pixel_like or solver.name == "lbfgs" else "satlin"
     activation = chosen(as_list(parameters["activation"])[0], usual)
     if settings.start:
         activation = settings.start[0].activation
@@ -180,7 +209,7 @@ def _plan(
         head_decay=settings.head_weight_decay,
         layer_decay=settings.fine_tune_weight_decay,
         decay=decay if settings.decay is None else settings.decay,
-        dropout=float(chosen(settings.fine_tune_dropout, defaults.dropout(is_noisy))),
+        dropout=float(chosen(settings.fine_tune_dropout, _PIXEL_DROPOUT * is_noisy)),
         consistency=consistency,
         fine_tunes=settings.fine_tune,
         head_max_iter=settings.head_max_iter,
@@ -188,40 +217,41 @@ def _plan(
         solver=solver,
     )
     sizes = [layer.n_outputs for layer in settings.start if layer.activation != "linear"]
-    usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], labelled.n_outputs)
+    can_hold_out = _can_hold_out(settings, labelled)
+    usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], can_hold_out)
     layers = layer_settings(parameters, usual_sizes, activation)
-    searches = _can_search(settings, head, labelled)
-    return SupervisedPlan(layers, settings.pretraining, head, split, searches)
+    folds = _folds(trainer, settings, head, labelled, split) if can_hold_out else ([], 0)
+    return SupervisedPlan(layers, settings.pretraining, head, split, *folds)
 
 
-def _can_search(settings: SupervisedSettings, head: HeadPlan, labelled: Labelled) -> bool:
-    """Whether there is a weight decay to search for, and there are rows to judge it by."""
-    is_open = head.head_decay == "auto" or (head.fine_tunes and head.layer_decay == "auto")
+def _can_hold_out(settings: SupervisedSettings, labelled: Labelled) -> bool:
+    is_one_group = labelled.groups is not None and (labelled.groups == labelled.groups[0]).all()
+    has_enough = labelled.rows.n_rows >= min(4 * labelled.n_outputs + 10, _SEARCH_JUDGES * 5)
+    is_usual = settings.solver.name == "auto" and settings.evidence is None
+    return is_usual and has_enough and not is_one_group
+
+
+def _folds(
+    trainer: Trainer, settings: SupervisedSettings, head: HeadPlan, labelled: Labelled, split: str
+) -> tuple[list[Mask], int]:
+    """The rows to hold out in turn, and on how many of those folds to search for a decay."""
+    n_rows, is_noisy = labelled.rows.n_rows, bool(head.dropout or head.consistency)
     # Weights that have learnt from every label leave no row to hold out.
     has_seen_labels = settings.has_head if settings.start else settings.pretraining == "supervised"
-    is_one_group = labelled.groups is not None and (labelled.groups == labelled.groups[0]).all()
-    most_rows = defaults.most_validated_rows(bool(head.dropout or head.consistency))
-    return (
-        is_open
-        and head.solver.name == "auto"
-        and settings.evidence is None
-        and not (has_seen_labels or is_one_group or not labelled.rows.has_room(0))
-        and 4 * labelled.n_outputs + 10 <= labelled.rows.n_rows <= most_rows
-    )
-
-
-def _validate(
-    trainer: Trainer, plan: SupervisedPlan, layers: Sequence[Dense], labelled: Labelled
-) -> Trial | None:
-    """The trial that did best on held-out rows, unless there are none or Ctrl-C came first."""
-    are_independent = plan.split == "random" and labelled.groups is None
-    n_folds = defaults.n_folds(labelled.rows.n_rows, are_independent)
-    fraction = min(0.2, _MOST_HELD_ROWS / labelled.rows.n_rows)
-    masks = labelled.masks(fraction, n_folds, plan.split, trainer.rng())
-    if not masks or trainer.interrupted:
-        return None
-    best = plan.head.validate(trainer, layers, labelled.rows, masks)
-    return None if trainer.interrupted else best
+    is_open = head.head_decay == "auto" or (head.fine_tunes and head.layer_decay == "auto")
+    is_small = n_rows <= defaults.most_validated_rows(is_noisy) and labelled.rows.has_room(0)
+    is_tried = is_open and is_small and not has_seen_labels
+    if not (is_tried or settings.wants_committee):
+        return [], 0
+    are_alike = split != "random" or labelled.groups is not None
+    n_folds = n_searched = defaults.n_folds(n_rows, _LOG_JUDGES if are_alike else _SEARCH_JUDGES)
+    if settings.wants_committee:
+        n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
+        if head.consistency:  # each fold costs half a fit, however few the labels
+            n_folds = min(n_searched, 2)
+    masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, trainer.rng())
+    # Noise does the regularising where there is any, and only the temperature is wanted.
+    return masks, min(n_searched, 4) if is_tried and not is_noisy else 0
 
 
 def _encoders_without_decoders(

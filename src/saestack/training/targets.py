@@ -42,14 +42,15 @@ class Labelled(NamedTuple):
         if groups is not None and np.shape(groups) != is_labelled.shape:
             raise ValueError(f"groups has shape {np.shape(groups)}. Give one for each row of X.")
         y, dtype = targets.values[sources], data.inputs.dtype
-        weights = None if targets.weight is None else targets.weight[sources].astype(dtype)
+        all_weights = None if targets.weight is None else targets.weight.astype(dtype)
+        weights = None if all_weights is None else all_weights[sources]
         places = sources if raw.index is None else np.searchsorted(raw.index, sources)
         return cls(
             rows.labelled(places, y, weights),
             targets.n_outputs,
             y if y.ndim == 1 else None,
             None if groups is None else np.asarray(groups)[sources],
-            replace(raw, y=targets.values, weight=None, index=sources),
+            replace(raw, y=targets.values, weight=all_weights, index=sources),
         )
 
     def masks(

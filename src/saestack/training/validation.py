@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 
 from saestack.compute.arrays import namespace, to_numpy
 from saestack.compute.chunked import FEW_ROWS
-from saestack.compute.rows import Rows
+from saestack.compute.rows import Block, Rows
 from saestack.data.scaling import Floats
 from saestack.network.layers import Dense, forward
 from saestack.network.losses import CrossEntropy, Loss
+from saestack.training.weighing import calibrated
 
 _RUNG = 4.0
 _CLEAR_GAIN = 0.02  # as a share of the loss
@@ -34,6 +34,8 @@ class Trial(NamedTuple):
     """The share of a constant's training loss that the network saves, on its worst fold."""
     layers: list[Dense]
     """As trained on the fold where it learnt most."""
+    output: Floats
+    """For the held-out rows, fold after fold."""
 
 
 @dataclass(frozen=True)
@@ -104,13 +106,10 @@ class Ladder:
         held = self.rows.take(np.concatenate(list(map(np.flatnonzero, self.held_out))))
         output, (_, target, weight, _) = np.concatenate(outputs), held.block()
         target, weight = to_numpy(target), None if weight is None else to_numpy(weight)
-        temperature, errors = 1.0, 0
-        if self._has_classes:
-            temperature = _temperature(output, target, weight)
-            errors = int(np.count_nonzero(output.argmax(axis=1) != target))
-        loss = float(self.loss(output / temperature, target, weight)[0]) / held.total_weight
+        factor, loss = calibrated(self.loss, output, Block(output, target, weight))
+        errors = int(np.count_nonzero(output.argmax(axis=1) != target)) if self._has_classes else 0
         layers = networks[np.argmax(learnt)]
-        return Trial(decay, temperature, loss, errors, min(learnt), layers)
+        return Trial(decay, 1 / factor, loss, errors, min(learnt), layers, output)
 
     def _learnt(self, layers: Sequence[Dense], rows: Rows) -> float:
         x, target, weight, _ = rows.sample(2048, np.random.default_rng(0)).block()
@@ -118,13 +117,3 @@ class Ladder:
         constant = namespace(output).zeros_like(output) + output.mean(axis=0)
         ours, plain = (float(self.loss(each, target, weight)[0]) for each in (output, constant))
         return 1 - ours / plain if plain else 1.0
-
-
-def _temperature(logits: Floats, classes: NDArray[np.int64], weight: Floats | None) -> float:
-    """The T at which logits/T have the least cross-entropy (Guo et al., 2017)."""
-
-    def loss(log_t: float) -> float:
-        return float(CrossEntropy()(logits / float(np.exp(log_t)), classes, weight)[0])
-
-    best = minimize_scalar(loss, bounds=(-0.5, 3), options={"xatol": 0.02})
-    return float(np.exp(best.x)) if best.fun < loss(0) else 1.0

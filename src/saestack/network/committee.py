@@ -1,0 +1,85 @@
+"""Several networks that answer as one, and the layer that readies their input."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from saestack.compute.arrays import Array, like, namespace, to_numpy
+from saestack.network.network import Network
+
+_HOST_ROWS, _DEVICE_ROWS = 512, 2**14  # at a time: members are far wider than their output
+
+
+@dataclass(frozen=True, eq=False)
+class Committee:
+    """Σᵢ weightᵢ · memberᵢ(x), on logits or scaled targets. It is a layer, so it can be nested.
+
+    Attributes
+    ----------
+    members : tuple of Network
+    weights : tuple of float
+    names : tuple of str
+        The kind of each member, such as "stack" or "trees".
+    """
+
+    members: tuple[Network, ...]
+    weights: tuple[float, ...]
+    names: tuple[str, ...] = ()
+
+    @property
+    def n_inputs(self) -> int:
+        return self.members[0].sizes[0]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.members[0].sizes[-1]
+
+    @property
+    def n_weights(self) -> int:
+        return sum(layer.n_weights for member in self.members for layer in member.layers)
+
+    def forward(self, x: Array) -> Array:
+        size = _HOST_ROWS if namespace(x) is np else _DEVICE_ROWS
+        pairs = list(zip(self.weights, self.members, strict=True))
+        parts = [
+            sum(weight * member.forward(x[start : start + size]) for weight, member in pairs)
+            for start in range(0, x.shape[0] or 1, size)
+        ]
+        return namespace(parts[0]).concatenate(parts)
+
+    def like(self, model: Array) -> "Committee":
+        return replace(self, members=tuple(member.like(model) for member in self.members))
+
+    def to_numpy(self) -> "Committee":
+        return replace(self, members=tuple(member.to_numpy() for member in self.members))
+
+
+@dataclass(frozen=True, eq=False)
+class Bounded:
+    """Holds each column between `low` and `high`, and puts `fill` in its empty cells."""
+
+    fill: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def filling(cls, fill: Array) -> "Bounded":
+        """The layer that only fills. A `fill` of NaN leaves that column's gaps as they are."""
+        farthest = np.full_like(fill, 1e30)
+        return cls(fill, -farthest, farthest)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.fill)
+
+    n_outputs = n_weights = n_inputs
+
+    def forward(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), self.fill, xp.minimum(xp.maximum(x, self.low), self.high))
+
+    def like(self, model: Array) -> "Bounded":
+        return Bounded(*(like(part, model) for part in (self.fill, self.low, self.high)))
+
+    def to_numpy(self) -> "Bounded":
+        return Bounded(*map(to_numpy, (self.fill, self.low, self.high)))

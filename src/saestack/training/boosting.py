@@ -1,0 +1,139 @@
+"""The committee's trees, by Newton boosting: for sharp thresholds, and few columns among many."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from saestack.compute.arrays import Floats
+from saestack.compute.rows import Rows
+from saestack.network.losses import CrossEntropy, Loss
+from saestack.network.network import Network
+from saestack.network.trees import Trees
+from saestack.training.members import Trained, as_table, weights_of
+from saestack.training.trainer import Trainer
+
+_RATE = 0.15
+_PRIOR_ROWS = 1.0  # the curvature that pulls each leaf's value towards 0
+_CUTS, _QUESTIONS = 255, 256  # for each column, and for each tree to choose from
+_SEARCHED_ROWS, _SEARCHED_SHARE = 4096, 0.7  # on which one tree's questions are chosen
+_ROUND = 10  # trees between two looks at the held-out rows
+_EMPTY = -1e30
+_PER_ROOT_ROW = 3.5
+_DEPTH = 1.0
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """A `Learner` whose setting is the number of trees."""
+
+    loss: Loss
+    n_outputs: int
+    trainer: Trainer
+
+    def __call__(
+        self, rows: Rows, held_out: Rows | None, setting: float | None, rng: np.random.Generator
+    ) -> Trained:
+        block, n_rows = rows.block(), rows.n_rows
+        x = np.fmax(block.x.T, _EMPTY, order="C")
+        y, weight = as_table(block, self.n_outputs), weights_of(block)
+        cuts, uses = _cuts(x[:, rng.permutation(n_rows)[:_SEARCHED_ROWS]]), np.zeros(len(x))
+        depth = int(np.clip(math.log2(n_rows) / 2 * _DEPTH, 2, 7))
+        start = np.mean(weight * y, axis=0)
+        start = np.log(start + 1e-4) if isinstance(self.loss, CrossEntropy) else start
+        output, grown = np.tile(start, (n_rows, 1)), []
+
+        def joined(first: int, last: int | None = None) -> Trees:
+            columns, cuts, values = zip(*grown[first:last], strict=True)
+            return Trees(np.array(columns).T, np.array(cuts).T, np.concatenate(values), len(x))
+
+        held = None if held_out is None else held_out.block()
+        held_output, least, n_best = start, math.inf, _ROUND
+        most = 1.15 * setting if setting else _PER_ROOT_ROW * math.sqrt(n_rows)
+        while len(grown) < most and not (grown and self.trainer.interrupted):
+            for _ in range(_ROUND):
+                pull, curvature = self._newton(output, y, weight)
+                columns, thresholds = _questions(x, cuts, uses, pull, curvature, depth, rng)
+                leaves = 2 ** np.arange(depth) @ (x[columns] > thresholds[:, None])
+                values = _by_leaf(pull, leaves, depth)
+                values *= _RATE / (_by_leaf(curvature, leaves, depth) + _PRIOR_ROWS)
+                output += values.take(leaves, axis=0)
+                grown.append((columns, thresholds, values))
+            if held is not None:
+                held_output = held_output + joined(-_ROUND).forward(held.x)
+                loss = float(self.loss(held_output, held.y, held.weight)[0])
+                least, n_best = min((least, n_best), (loss, len(grown)))
+                most = min(most if n_best < len(grown) else math.inf, 1.3 * n_best + 2 * _ROUND)
+                most = min(most, _PER_ROOT_ROW * math.sqrt(n_rows))
+        trees = joined(0, None if held is None else n_best)
+        trees.values[: 2**depth] += start
+        return Trained(Network((trees,), 0), n_best)
+
+    def _newton(self, output: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Each row's negative gradient and curvature."""
+        if not isinstance(self.loss, CrossEntropy):
+            return weight * (y - output), weight * np.ones_like(y)
+        p = np.exp((output - output.mean(axis=1, keepdims=True)).clip(-30, 30))
+        p /= p @ np.ones((self.n_outputs, 1), p.dtype)
+        # Two logits that move apart move their difference twice as far.
+        return weight * (y - p), p * (1 - p) * (weight * (2 if self.n_outputs == 2 else 1))
+
+
+def _cuts(x: Floats) -> Floats:
+    """For each row of `x`, thresholds at even quantiles, each between two values that differ."""
+    ordered = np.sort(x, axis=1)
+    low, high = ordered[:, :-1], ordered[:, 1:]
+    # Off the middle, where a new whole number may lie and rounding would decide its side.
+    between = np.where(high > low, low + 0.4871 * (high - low), np.inf)
+    following = np.minimum.accumulate(between[:, ::-1], axis=1)[:, ::-1]
+    following = following[:, np.linspace(0, low.shape[1] - 1, _CUTS, dtype=int)]
+    # Among a column's greatest values no cut follows, so the last one before them stands in.
+    last = np.where(np.isinf(between), _EMPTY, between).max(axis=1, keepdims=True)
+    return np.asarray(np.minimum(following, last))
+
+
+def _questions(
+    x: Floats,
+    cuts: Floats,
+    uses: Floats,
+    pull: Floats,
+    curvature: Floats,
+    depth: int,
+    rng: np.random.Generator,
+) -> tuple[NDArray[np.intp], Floats]:
+    """A tree's columns and thresholds: at each level the best of some that are drawn at random.
+
+    Half are drawn from the columns in proportion to their `uses` so far, which are added to.
+    """
+    odds = np.cumsum(uses / (uses.sum() or 1) + 1 / len(uses))
+    columns = np.searchsorted(odds, rng.random(_QUESTIONS) * odds[-1])
+    drawn = np.unique(columns + 1j * cuts[columns, rng.integers(_CUTS, size=_QUESTIONS)])
+    columns, thresholds = drawn.real.astype(np.intp), drawn.imag.astype(x.dtype)
+
+    n_rows, n_outputs = pull.shape
+    size = min(math.ceil(_SEARCHED_SHARE * n_rows), _SEARCHED_ROWS)
+    rows = np.sort(rng.choice(n_rows, size, replace=False))
+    asked, places = np.unique_inverse(columns)
+    answers = x[asked].take(rows, axis=1)[places]
+    np.greater(answers, thresholds[:, None], out=answers, casting="unsafe")
+    # Several outputs are searched as one: the contrast between two random halves of them.
+    signs = rng.permutation(np.resize(np.array([1, -1], x.dtype), n_outputs))
+    pulls, curvatures = pull.take(rows, axis=0) @ signs, curvature.take(rows, axis=0) @ abs(signs)
+
+    chosen, leaves, place = [], np.zeros(size, np.intp), np.arange(size)
+    for n_leaves in 2 ** np.arange(depth):
+        by_leaf = np.zeros((2 * n_leaves, size), x.dtype)
+        by_leaf[leaves, place], by_leaf[leaves + n_leaves, place] = pulls, curvatures
+        above = (answers @ by_leaf.T).T
+        sides = np.array([above, by_leaf.sum(axis=1, keepdims=True) - above])
+        gains = sides[:, :n_leaves] ** 2 / (abs(sides[:, n_leaves:]) + _PRIOR_ROWS)
+        chosen.append(best := gains.sum(axis=(0, 1)).argmax())
+        leaves += n_leaves * (answers[best] > 0)
+    uses[columns[chosen]] += 1
+    return columns[chosen], thresholds[chosen]
+
+
+def _by_leaf(values: Floats, leaves: NDArray[np.intp], depth: int) -> Floats:
+    sums = [np.bincount(leaves, column, 2**depth) for column in values.T]
+    return np.array(sums, values.dtype).T

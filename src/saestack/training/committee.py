@@ -1,0 +1,190 @@
+"""Train members unlike the stack, and weigh them all on the same held-out rows.
+
+They learn on the host, one to a thread, from as many of the rows as fit in memory.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from saestack.compute.arrays import Floats, Mask
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
+from saestack.network.committee import Bounded, Committee
+from saestack.network.layers import forward
+from saestack.network.network import Network
+from saestack.network.ramps import Ramps
+from saestack.training.boosting import Boosting
+from saestack.training.data import Data
+from saestack.training.deep import Deep
+from saestack.training.members import Candidate, Ridge, Trained
+from saestack.training.supervised import SupervisedSettings, TrainedSupervised
+from saestack.training.targets import Labelled
+from saestack.training.trainer import Trainer
+from saestack.training.weighing import weigh
+
+_MOST_ROWS, _UNLABELLED_ROWS, _QUANTILE_ROWS = 100_000, 16_384, 4096
+_COPIES = 6  # of a row, that members hold at one time
+_FOLDS_SHARE = 0.5
+LAST = {}
+
+
+class TrainedCommittee(NamedTuple):
+    committee: Committee
+    errors: Floats | None
+    """For targets, the sizes of its errors on the held-out rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Labelled rows on the host, with their gaps, and the folds among them."""
+
+    rows: Rows
+    masks: list[Mask]
+    fill: Floats
+    """What an empty cell stands for, scaled."""
+
+    @classmethod
+    def of(
+        cls, data: Data, labelled: Labelled, masks: Sequence[Mask], rng: np.random.Generator
+    ) -> "_Sample":
+        raw, is_held = labelled.raw, np.any(masks, axis=0)
+        size = min(raw.room // (_COPIES * data.rows.first.nbytes), _MOST_ROWS)
+        order = np.argsort(rng.random(raw.n_rows) - is_held)
+        chosen = np.sort(order[: max(size, 2 * is_held.sum())])
+        rows = with_gaps(data, raw.take(chosen)).held()
+        assert data.inputs.fill is not None
+        fill = np.asarray(data.inputs.prepare()(data.inputs.fill[None]))[0]
+        return cls(rows, [mask[chosen] for mask in masks], fill)
+
+
+def with_gaps(data: Data, raw: Rows) -> Rows:
+    """Rows in users' units, scaled as a committee takes them."""
+    return replace(raw, prepare=data.inputs.with_gaps().prepare())
+
+
+def train_committee(
+    trainer: Trainer,
+    settings: SupervisedSettings,
+    data: Data,
+    stack: TrainedSupervised,
+    earlier: Committee | None,
+) -> TrainedCommittee | None:
+    """None after Ctrl-C. A stack that has seen every label keeps its share of the `earlier` one."""
+    sample = _Sample.of(data, stack.labelled, stack.plan.masks, trainer.rng())
+    candidates = _candidates(trainer, settings, data, sample, stack.labelled.n_outputs)
+    views = [sample.rows.through(partial(forward, each.front)).held() for each in candidates]
+    views = [replace(view, runner=Runner()) for view in views]
+    folds = [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in sample.masks]
+
+    def try_out(member: int, fold: int, rng: np.random.Generator) -> Trained:
+        kept, held = map(views[member].take, folds[fold])
+        return candidates[member].learner(kept, held, None, rng)
+
+    numbers = range(len(candidates))
+    jobs = [partial(try_out, member, fold) for member in numbers for fold in range(len(folds))]
+    done = _in_parallel(trainer, jobs)
+    trials = [done[member * len(folds) :][: len(folds)] for member in numbers]
+    outputs = [
+        np.concatenate([each.network.forward(view.x[fold[1]]) for each, fold in zip(own, folds)])
+        for own, view in zip(trials, views, strict=True)
+    ]
+    held = sample.rows.take(np.concatenate([fold[1] for fold in folds])).block()
+    if stack.held_output is not None:
+        weights = weigh(settings.loss, [stack.held_output, *outputs], held)
+        pooled = np.tensordot(weights, [stack.held_output, *outputs], 1)
+    else:
+        share, weights = earlier.weights[0] if earlier else 0.5, weigh(settings.loss, outputs, held)
+        pooled = np.tensordot(weights, outputs, 1)
+        weights = np.append(share, max(1 - share, 0) * weights)
+    LAST.update(weights=weights, settings=[[t.setting for t in own] for own in trials])
+
+    def finish(member: int, rng: np.random.Generator) -> Trained:
+        setting = float(np.median([each.setting for each in trials[member]]))
+        return candidates[member].learner(views[member], None, setting, rng)
+
+    # A regressor's linear member is wanted for its trend, whatever its weight.
+    kept = [n for n in numbers if weights[n + 1] or candidates[n].name == "linear"]
+    finished = dict(zip(kept, _in_parallel(trainer, [partial(finish, n) for n in kept])))
+    if trainer.interrupted:
+        return None
+    members = {"stack": stack.network}
+    for number, (network, _) in finished.items():
+        name, _, front = candidates[number]
+        if name != "linear":
+            networks = (network, *(each.network for each in trials[number]))
+            shares = (1 - _FOLDS_SHARE, *[_FOLDS_SHARE / len(folds)] * len(folds))
+            network = Network((Committee(networks, shares),), 0)
+        members[name] = Network((*front, *network.layers), 0)
+    shares = weights[[0, *(number + 1 for number in kept)]]
+    committee = _seated(members, shares.tolist(), sample, follows_trend=not settings.has_classes)
+    if trainer.verbose:
+        print(f"committee: {committee}", file=sys.stderr)
+    return TrainedCommittee(committee, None if settings.has_classes else abs(pooled - held.y))
+
+
+def _candidates(
+    trainer: Trainer, settings: SupervisedSettings, data: Data, sample: _Sample, n_outputs: int
+) -> list[Candidate]:
+    """Who may join the stack. The slowest come first, so that the threads end together."""
+    x, rng, loss = sample.rows.x, trainer.rng(), settings.loss
+    # A column that had no gaps in training is filled: nobody has learnt what its gaps mean.
+    gapped = Bounded.filling(np.where(np.isnan(x).any(axis=0), np.nan, sample.fill))
+    others = None
+    if data.rows.n_rows > 1.5 * len(x) and len(x) < _UNLABELLED_ROWS and settings.has_classes:
+        others = with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, rng).block().x
+    seen = x if others is None else np.vstack([x, others])
+    ramps = Ramps.learn(seen[rng.permutation(len(seen))[:_QUANTILE_ROWS]], sample.fill)
+    # The first ramps give back the scaled columns themselves, about their least values.
+    units = np.append(ramps.width[: x.shape[1]], np.ones(ramps.n_outputs - x.shape[1], x.dtype))
+    groups = np.resize(data.inputs.groups, x.shape[1])[ramps.source]
+    unlabelled = None if others is None else ramps.forward(others)
+    return [
+        Candidate("deep", Deep(loss, n_outputs, trainer, groups, units, unlabelled), (gapped, ramps)),
+        Candidate("trees", Boosting(loss, n_outputs, trainer), (gapped,)),
+        Candidate("linear", Ridge(n_outputs), (Bounded.filling(sample.fill),)),
+    ]
+
+
+def _seated(
+    members: dict[str, Network], weights: list[float], sample: _Sample, *, follows_trend: bool
+) -> Committee:
+    """Beyond the training rows' range, a regressor's members stay level, and its line goes on."""
+    within = Bounded.filling(sample.fill)
+    if follows_trend:
+        filled = within.forward(sample.rows.x)
+        within = Bounded(sample.fill, filled.min(axis=0), filled.max(axis=0))
+        line = members["linear"]
+        members["linear"] = level = Network((within, *line.layers[1:]), 0)
+        members["trend"] = Network((Committee((line, level), (1.0, -1.0)),), 0)
+        weights = [*weights, 1.0]
+    members["stack"] = Network((within, *members["stack"].layers), 0)
+    return Committee(tuple(members.values()), tuple(weights), tuple(members))
+
+
+def _in_parallel(
+    trainer: Trainer, jobs: Sequence[Callable[[np.random.Generator], Trained]]
+) -> list[Trained]:
+    """Each thread takes the next job. Each job has its own randomness, so the results repeat."""
+    waiting, done = iter([(n, job, trainer.rng()) for n, job in enumerate(jobs)]), {}
+
+    def work(thread: int) -> None:
+        with np.errstate(all="ignore"):
+            for number, job, rng in waiting:
+                done[number] = job(rng)
+
+    runner = trainer.runner.on_host()
+    runner.map(work, range(runner.n_threads))
+    return [done[number] for number in range(len(jobs))]
+
+
+def with_stack(committee: Committee, stack: Network, share: float = 0.0) -> Committee:
+    """The committee with another stack, to which the other members give `share` of their say."""
+    (own, *others), (weight, *weights) = committee.members, committee.weights
+    members = Network((*own.layers[: -len(stack.layers)], *stack.layers), 0), *others
+    shifted = weight + share * (1 - weight), *(each * (1 - share) for each in weights)
+    return Committee(members, shifted, committee.names)

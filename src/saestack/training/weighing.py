@@ -1,0 +1,61 @@
+"""What held-out rows say of a model's outputs: how sure to be, and whom to believe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+
+from saestack.compute.arrays import Floats
+from saestack.compute.rows import Block
+from saestack.network.losses import CrossEntropy, Loss
+from saestack.training.members import as_table, weights_of
+
+_FACTORS = 2 ** np.arange(-4, 4.6, 0.5)
+_LEAST_SHARE = 0.03  # a member with less isn't worth its time
+_EQUALITY = 5.0  # nats: the prior's price for a squared departure from equal shares
+
+
+def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
+    """The factor, 1 over the temperature, that suits logits best (Guo et al., 2017), and the loss."""
+    weight = weights_of(held)[:, 0]
+    if not isinstance(loss, CrossEntropy):
+        return 1.0, float(loss(output, held.y, weight)[0]) / len(output)
+    logits = np.ascontiguousarray((output - output.max(axis=1, keepdims=True)).T)
+    true = np.mean(weight * np.sum(_doubted(held, len(logits)).T * logits, axis=0))
+    losses = [
+        np.mean(weight * np.log(np.exp((factor * logits).clip(-60, 0)).sum(axis=0))) - factor * true
+        for factor in _FACTORS.tolist()
+    ]
+    return float(_FACTORS[np.argmin(losses)]), float(min(losses))
+
+
+def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
+    """The members' likeliest weights, under a prior that the calibrated members are equal.
+
+    For targets they add up to 1. For logits their sum is free, and so calibrates the whole.
+    """
+    has_classes, weight = isinstance(loss, CrossEntropy), weights_of(held)[:, 0]
+    factors = np.array([calibrated(loss, output, held)[0] for output in outputs])
+    stacked = np.array(outputs, float) * factors[:, None, None]
+    target = _doubted(held, stacked.shape[2]) if has_classes else held.y
+
+    def surprise(given: Floats) -> tuple[float, Floats]:
+        shares = given / given.sum()
+        value, error = loss(np.tensordot(given if has_classes else shares, stacked, 1), target, weight)
+        slope, departure = np.tensordot(stacked, error, 2), shares - 1 / len(given)
+        pull = 2 * _EQUALITY * departure
+        if not has_classes:  # the Gaussian likelihood, at the variance that suits it best
+            pull += slope * (len(error) / 2 / (value + 1e-30))
+            value, slope = len(error) / 2 * np.log(value + 1e-30), 0
+        return value + _EQUALITY * departure @ departure, slope + (pull - pull @ shares) / given.sum()
+
+    equal = np.full(len(outputs), 1 / len(outputs))
+    best: Floats = minimize(surprise, equal, jac=True, bounds=[(1e-9, 2)] * len(equal)).x
+    best[best < _LEAST_SHARE * best.sum()] = 0
+    return factors * (best if has_classes else best / best.sum())
+
+
+def _doubted(held: Block, n_classes: int) -> Floats:
+    """Indicators as if one more row were wrong, so that a few rows all right prove no certainty."""
+    doubt = 1 / (len(held.target) + 2)
+    return (1 - doubt) * as_table(held, n_classes) + doubt / n_classes
