@@ -86,6 +86,8 @@ BUILDERS = {
     "true or false": (lambda: AutoencoderClassifier((5,), **TUNED), "plain", SIGNAL > 0),
     "one target": (lambda: AutoencoderRegressor((5, 4), **TUNED), "heavy", 1e7 + SIGNAL),
     "two targets": (lambda: AutoencoderRegressor((5,), **TUNED), "plain", rows()[:, :2] * [1, 1e9]),
+    "committee of classes": (lambda: AutoencoderClassifier(**QUICK), "gaps", THIRDS),
+    "committee of targets": (lambda: AutoencoderRegressor(**QUICK), "gaps", np.sign(rows()[:, :2])),
     "detector": (lambda: AutoencoderOutlierDetector((3,), **QUICK), "heavy"),
     "wide detector": (lambda: AutoencoderOutlierDetector((4,), **QUICK), "wide"),
     "thresholds": (

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.extmath import randomized_svd
 
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
@@ -143,28 +142,6 @@ def _whiten(standard: Scaling, rows: Rows, bounds: Bounds, method: str) -> Scali
     if method == "zca":
         rotation, unrotation = rotation @ directions.T, directions @ unrotation
     return Scaling(method, centring.offset, centring.scale, None, rotation, unrotation)
-
-
-def whiten_if_collinear(scaling: Scaling, rows: Rows) -> Scaling:
-    """Go on to whiten columns that nearly all say the same, as a spectrum's do.
-
-    What a target depends on is then faint, and weight decay would never let a network see it.
-    """
-    if rows.n_columns < 32 or rows.n_rows < 16 or scaling.squash is not None:
-        return scaling
-    sample = _sample(rows)
-    few = scaling.transform(sample[:: -(-len(sample) // 128)])
-    few = few - few.mean(axis=0)
-    strengths = np.linalg.eigvalsh(few @ few.T)
-    if not strengths[-3:].sum() > 0.99 * strengths.sum():
-        return scaling
-    x = scaling.transform(sample) / np.sqrt(len(sample))
-    _, singular, directions = randomized_svd(x, min(*x.shape, 100), random_state=0)
-    floor = _WHITENING_FLOOR / 3
-    kept = singular**2 > floor / 1000
-    deviations = np.sqrt(singular[kept] ** 2 + floor)[:, None]
-    rotation, unrotation = (directions[kept] / deviations).T, directions[kept] * deviations
-    return Scaling("pca", scaling.offset, scaling.scale, None, rotation, unrotation)
 
 
 def _products(centring: Scaling, block: Block) -> Sums:

@@ -192,9 +192,9 @@ class SupervisedMixin(LayerwiseMixin):
         earlier, self.committee_ = self.committee_, None
         if stack.held_output is not None and not settings.has_classes:
             self.held_out_errors_ = abs(stack.held_output - stack.held_targets)
-        if settings.wants_committee and stack.plan.masks and not trainer.interrupted:
-            if trained := train_committee(trainer, settings, data, stack, earlier):
-                self.committee_, self.held_out_errors_ = trained
+        is_wanted = settings.wants_committee and stack.plan.masks and not trainer.interrupted
+        if is_wanted and (trained := train_committee(trainer, settings, data, stack, earlier)):
+            self.committee_, self.held_out_errors_ = trained
 
     def _find_importances(self, trainer: Trainer, data: Data, *, is_quick: bool) -> None:
         (inputs, layers), rng, found = self._predictor, trainer.rng(), None

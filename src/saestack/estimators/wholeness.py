@@ -36,6 +36,10 @@ def check_whole(model: Estimator) -> None:
     elif hasattr(model, "predict"):
         _check_scaling("target_scaling_", model.target_scaling_, n_outputs)
         _require(model.is_single_target_ in (False, n_outputs == 1), "is_single_target_")
+    if (committee := vars(model).get("committee_")) is not None:
+        # Its layers are of many kinds, and each fails on a row unless its own parts fit.
+        row = np.zeros((1, n_scaled), model.inputs_.dtype)
+        _require(committee.forward(row).shape == (1, n_outputs), "committee_")
     if isinstance(model, DecoderMixin):
         _require(n_outputs == n_scaled and len(network.top) == network.n_encoders, "coefs_")
 

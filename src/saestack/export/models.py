@@ -9,7 +9,8 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.classifier import AutoencoderClassifier
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.estimators.regressor import AutoencoderRegressor
-from saestack.export import patches  # noqa: F401 (it registers a formula)
+from saestack.estimators.supervised import SupervisedMixin
+from saestack.export import committee, patches  # noqa: F401 (they register formulas)
 from saestack.export.columns import exported_input
 from saestack.export.detection import detect
 from saestack.export.layers import chain
@@ -21,7 +22,7 @@ def program_of(model: Estimator, encoded: bool) -> Program:
     names, fill_values = exported_input(model, encoded).names, model.inputs_.fill
     network = model.network_
     program = Program(len(model.scaling_.offset), names, np.dtype(model.inputs_.dtype))
-    x = program.let("x", Term("floats", Term("name", "X")))
+    x = given = program.let("x", Term("floats", Term("name", "X")))
     if fill_values is not None:
         x = program.let("x", Term("where", Term("isnan", x), program.array("fill", fill_values), x))
     x = scale(model.scaling_, program, x)
@@ -30,7 +31,13 @@ def program_of(model: Estimator, encoded: bool) -> Program:
     if not network.top:
         program.result = "codes"
         return program
-    last = chain(network.top, program, codes, "head")
+    if isinstance(model, SupervisedMixin) and model.committee_ is not None:
+        inputs, layers = model._predictor
+        # NaN times 0 is NaN, which puts the gaps back.
+        rows = program.let("x", x + Term("as_weights", given * 0)) if inputs.keeps_gaps else x
+        last = chain(layers, program, rows, "head")
+    else:
+        last = chain(network.top, program, codes, "head")
     if isinstance(model, AutoencoderClassifier):
         _classify(program, last, model.classes_)
     elif isinstance(model, AutoencoderRegressor):

@@ -13,7 +13,7 @@ from saestack.export.models import program_of
 from saestack.export.program import Program, Term
 
 try:
-    from onnx import ModelProto, checker, helper, numpy_helper
+    from onnx import ModelProto, TensorProto, checker, helper, numpy_helper
 except ImportError as error:
     raise ImportError("Export to ONNX needs the onnx package: install the 'onnx' extra.") from error
 
@@ -181,6 +181,10 @@ class _Graph:
                 return self._node("ArgMax", [x], np.int64, axis=1, keepdims=0)
             case "take":
                 return self._node("Gather", [x, self.emit(others[0], dtype)], dtype)
+            case "sum_of_rows":
+                places = self._node("Cast", [x], np.int64, to=TensorProto.INT64)
+                picked = self._node("Gather", [self.emit(others[0], dtype), places], dtype)
+                return self._node("ReduceSum", [picked, self._whole([1])], dtype, keepdims=0)
             case "plus_or_minus":
                 return self._node("Where", [x, self._whole(1), self._whole(-1)], np.int64)
             case "keep_largest":

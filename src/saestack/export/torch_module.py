@@ -33,6 +33,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "flatten": partial(torch.flatten, start_dim=1),
     "only_column": partial(torch.squeeze, dim=-1),
     "columns": lambda x, places: x[..., places],
+    "sum_of_rows": lambda places, table: table[places.long()].sum(-2),
     "join": lambda left, right: torch.cat([left, right], -1),
     "keep_largest": lambda z, k: torch.zeros_like(z).scatter(-1, *reversed(z.topk(k))),
 }

@@ -59,6 +59,11 @@ _SPELLING = {
         "np.where(np.argsort(np.argsort(-{0})) < {1}, {0}, 0)",
         "[~, order] = sort(-{0}, 2);\n[~, place] = sort(order, 2);\n@ = {0} .* (place <= {1})",
     ),
+    "sum_of_rows": _Spelling(
+        "np.sum({1}[np.int64({0})], 1)",
+        "reshape(sum(reshape({1}({0} + 1, :), size({0}, 1), size({0}, 2), []), 2), "
+        "size({0}, 1), [])",
+    ),
     "argmax": _Spelling("np.argmax({}, 1)", "[~, @] = max({}, [], 2)"),
     "take": _Spelling("{}[{}]", "{}({})"),
 } | {

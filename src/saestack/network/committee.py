@@ -7,6 +7,8 @@ import numpy as np
 from saestack.compute.arrays import Array, like, namespace, to_numpy
 from saestack.network.network import Network
 
+EMPTY = -1e18
+"""What stands in an empty cell for the layers that read gaps. No scaled value is as low."""
 _HOST_ROWS, _DEVICE_ROWS = 512, 2**14  # at a time: members are far wider than their output
 
 
@@ -38,6 +40,11 @@ class Committee:
     def n_weights(self) -> int:
         return sum(layer.n_weights for member in self.members for layer in member.layers)
 
+    def __str__(self) -> str:
+        return ", ".join(
+            f"{name} {weight:.2f}" for name, weight in zip(self.names, self.weights, strict=False)
+        )
+
     def forward(self, x: Array) -> Array:
         size = _HOST_ROWS if namespace(x) is np else _DEVICE_ROWS
         pairs = list(zip(self.weights, self.members, strict=True))
@@ -64,7 +71,7 @@ class Bounded:
 
     @classmethod
     def filling(cls, fill: Array) -> "Bounded":
-        """The layer that only fills. A `fill` of NaN leaves that column's gaps as they are."""
+        """The layer that only fills."""
         farthest = np.full_like(fill, 1e30)
         return cls(fill, -farthest, farthest)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saestack.compute.arrays import Array, Floats, like, namespace, to_numpy
+from saestack.network.committee import EMPTY
 
 _MOST_BINS, _MOST_RAMPS = 16, 512  # for one column, and for all together
 
@@ -13,7 +14,7 @@ _MOST_BINS, _MOST_RAMPS = 16, 512  # for one column, and for all together
 class Ramps:
     """Each output rises from 0 to 1 as its `source` column goes from `low` to `low + width`.
 
-    Where that column is empty, the output is `empty`.
+    Where that column is `EMPTY`, the output is `empty`.
     """
 
     source: Array
@@ -28,7 +29,7 @@ class Ramps:
 
         `x` is a sample of the rows, and `fill` what an empty cell stands for.
         """
-        gaps = np.isnan(x)
+        gaps = x == EMPTY
         ordered = np.sort(np.where(gaps, fill, x), axis=0)
         least, span = ordered[0], ordered[-1] - ordered[0]
         ramps = [(np.arange(x.shape[1]), least, np.where(span > 0, span, 1))]
@@ -37,7 +38,9 @@ class Ramps:
         for column in numbers if n_bins > 1 else ():
             edges = np.unique(ordered[:, column])
             if len(edges) > n_bins + 1:
-                edges = np.unique(ordered[np.linspace(0, len(x) - 1, n_bins + 1, dtype=int), column])
+                edges = np.unique(
+                    ordered[np.linspace(0, len(x) - 1, n_bins + 1, dtype=int), column]
+                )
             ramps.append((np.full(len(edges) - 1, column), edges[:-1], np.diff(edges)))
         source, low, width = map(np.concatenate, zip(*ramps, strict=True))
         empty = ((fill[source] - low) / width).clip(0, 1)
@@ -56,8 +59,9 @@ class Ramps:
 
     def forward(self, x: Array) -> Array:
         xp = namespace(x)
-        z = (x[:, self.source] - self.low) / self.width
-        return xp.where(xp.isnan(z), self.empty, xp.clip(z, 0.0, 1.0))
+        x = x[:, self.source]
+        risen = xp.minimum(xp.clip(x - self.low, 0.0, np.inf), self.width) / self.width
+        return xp.where(x > EMPTY / 2, risen, self.empty)
 
     def like(self, model: Array) -> "Ramps":
         source = namespace(model).asarray(self.source, device=model.device)

@@ -7,7 +7,7 @@ from saestack.compute.arrays import Array, like, namespace, to_numpy
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Σₜ values[t · 2^depth + Σₗ 2ˡ · (x[columns[l, t]] > cuts[l, t])]. NaN is below every cut."""
+    """Σₜ values[t · 2^depth + Σₗ 2ˡ · (x[columns[l, t]] > cuts[l, t])]"""
 
     columns: Array
     cuts: Array

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import Floats
 from saestack.compute.rows import Rows
+from saestack.network.committee import EMPTY
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
 from saestack.network.trees import Trees
@@ -19,7 +20,6 @@ _PRIOR_ROWS = 1.0  # the curvature that pulls each leaf's value towards 0
 _CUTS, _QUESTIONS = 255, 256  # for each column, and for each tree to choose from
 _SEARCHED_ROWS, _SEARCHED_SHARE = 4096, 0.7  # on which one tree's questions are chosen
 _ROUND = 10  # trees between two looks at the held-out rows
-_EMPTY = -1e30
 _PER_ROOT_ROW = 3.5
 _DEPTH = 1.0
 
@@ -36,7 +36,7 @@ class Boosting:
         self, rows: Rows, held_out: Rows | None, setting: float | None, rng: np.random.Generator
     ) -> Trained:
         block, n_rows = rows.block(), rows.n_rows
-        x = np.fmax(block.x.T, _EMPTY, order="C")
+        x = np.ascontiguousarray(block.x.T)
         y, weight = as_table(block, self.n_outputs), weights_of(block)
         cuts, uses = _cuts(x[:, rng.permutation(n_rows)[:_SEARCHED_ROWS]]), np.zeros(len(x))
         depth = int(np.clip(math.log2(n_rows) / 2 * _DEPTH, 2, 7))
@@ -89,7 +89,7 @@ def _cuts(x: Floats) -> Floats:
     following = np.minimum.accumulate(between[:, ::-1], axis=1)[:, ::-1]
     following = following[:, np.linspace(0, low.shape[1] - 1, _CUTS, dtype=int)]
     # Among a column's greatest values no cut follows, so the last one before them stands in.
-    last = np.where(np.isinf(between), _EMPTY, between).max(axis=1, keepdims=True)
+    last = np.where(np.isinf(between), EMPTY / 2, between).max(axis=1, keepdims=True)
     return np.asarray(np.minimum(following, last))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
-from saestack.network.committee import Bounded, Committee
+from saestack.network.committee import EMPTY, Bounded, Committee
 from saestack.network.layers import forward
 from saestack.network.network import Network
 from saestack.network.ramps import Ramps
@@ -29,8 +29,6 @@ from saestack.training.weighing import weigh
 
 _MOST_ROWS, _UNLABELLED_ROWS, _QUANTILE_ROWS = 100_000, 16_384, 4096
 _COPIES = 6  # of a row, that members hold at one time
-_FOLDS_SHARE = 0.5
-LAST = {}
 
 
 class TrainedCommittee(NamedTuple):
@@ -90,8 +88,10 @@ def train_committee(
     done = _in_parallel(trainer, jobs)
     trials = [done[member * len(folds) :][: len(folds)] for member in numbers]
     outputs = [
-        np.concatenate([each.network.forward(view.x[fold[1]]) for each, fold in zip(own, folds)])
-        for own, view in zip(trials, views, strict=True)
+        np.concatenate(
+            [trials[n][i].network.forward(view.x[held]) for i, (_, held) in enumerate(folds)]
+        )
+        for n, view in enumerate(views)
     ]
     held = sample.rows.take(np.concatenate([fold[1] for fold in folds])).block()
     if stack.held_output is not None:
@@ -101,7 +101,6 @@ def train_committee(
         share, weights = earlier.weights[0] if earlier else 0.5, weigh(settings.loss, outputs, held)
         pooled = np.tensordot(weights, outputs, 1)
         weights = np.append(share, max(1 - share, 0) * weights)
-    LAST.update(weights=weights, settings=[[t.setting for t in own] for own in trials])
 
     def finish(member: int, rng: np.random.Generator) -> Trained:
         setting = float(np.median([each.setting for each in trials[member]]))
@@ -109,19 +108,21 @@ def train_committee(
 
     # A regressor's linear member is wanted for its trend, whatever its weight.
     kept = [n for n in numbers if weights[n + 1] or candidates[n].name == "linear"]
-    finished = dict(zip(kept, _in_parallel(trainer, [partial(finish, n) for n in kept])))
+    finished = _in_parallel(trainer, [partial(finish, number) for number in kept])
     if trainer.interrupted:
         return None
-    members = {"stack": stack.network}
-    for number, (network, _) in finished.items():
-        name, _, front = candidates[number]
-        if name != "linear":
-            networks = (network, *(each.network for each in trials[number]))
-            shares = (1 - _FOLDS_SHARE, *[_FOLDS_SHARE / len(folds)] * len(folds))
-            network = Network((Committee(networks, shares),), 0)
-        members[name] = Network((*front, *network.layers), 0)
+    members = {"stack": stack.network} | {
+        candidates[n].name: Network((*candidates[n].front, *each.network.layers), 0)
+        for n, each in zip(kept, finished, strict=True)
+    }
     shares = weights[[0, *(number + 1 for number in kept)]]
-    committee = _seated(members, shares.tolist(), sample, follows_trend=not settings.has_classes)
+    trend = None
+    if not settings.has_classes:  # a line is followed as far as it explains the rows at hand
+        straight, best = (
+            max(1 - np.mean((each - held.y) ** 2), 0) for each in (outputs[-1], pooled)
+        )
+        trend = float(straight / best) ** 2 if best > straight else 1.0
+    committee = _seated(members, shares.tolist(), sample, trend)
     if trainer.verbose:
         print(f"committee: {committee}", file=sys.stderr)
     return TrainedCommittee(committee, None if settings.has_classes else abs(pooled - held.y))
@@ -133,35 +134,38 @@ def _candidates(
     """Who may join the stack. The slowest come first, so that the threads end together."""
     x, rng, loss = sample.rows.x, trainer.rng(), settings.loss
     # A column that had no gaps in training is filled: nobody has learnt what its gaps mean.
-    gapped = Bounded.filling(np.where(np.isnan(x).any(axis=0), np.nan, sample.fill))
+    gapped = Bounded.filling(np.where(np.isnan(x).any(axis=0), EMPTY, sample.fill))
     others = None
     if data.rows.n_rows > 1.5 * len(x) and len(x) < _UNLABELLED_ROWS and settings.has_classes:
-        others = with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, rng).block().x
+        others = gapped.forward(with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, rng).block().x)
     seen = x if others is None else np.vstack([x, others])
-    ramps = Ramps.learn(seen[rng.permutation(len(seen))[:_QUANTILE_ROWS]], sample.fill)
+    seen = gapped.forward(seen[rng.permutation(len(seen))[:_QUANTILE_ROWS]])
+    ramps = Ramps.learn(seen, sample.fill)
     # The first ramps give back the scaled columns themselves, about their least values.
     units = np.append(ramps.width[: x.shape[1]], np.ones(ramps.n_outputs - x.shape[1], x.dtype))
     groups = np.resize(data.inputs.groups, x.shape[1])[ramps.source]
     unlabelled = None if others is None else ramps.forward(others)
     return [
-        Candidate("deep", Deep(loss, n_outputs, trainer, groups, units, unlabelled), (gapped, ramps)),
+        Candidate(
+            "deep", Deep(loss, n_outputs, trainer, groups, units, unlabelled), (gapped, ramps)
+        ),
         Candidate("trees", Boosting(loss, n_outputs, trainer), (gapped,)),
         Candidate("linear", Ridge(n_outputs), (Bounded.filling(sample.fill),)),
     ]
 
 
 def _seated(
-    members: dict[str, Network], weights: list[float], sample: _Sample, *, follows_trend: bool
+    members: dict[str, Network], weights: list[float], sample: _Sample, trend: float | None
 ) -> Committee:
     """Beyond the training rows' range, a regressor's members stay level, and its line goes on."""
     within = Bounded.filling(sample.fill)
-    if follows_trend:
+    if trend is not None:
         filled = within.forward(sample.rows.x)
         within = Bounded(sample.fill, filled.min(axis=0), filled.max(axis=0))
         line = members["linear"]
         members["linear"] = level = Network((within, *line.layers[1:]), 0)
         members["trend"] = Network((Committee((line, level), (1.0, -1.0)),), 0)
-        weights = [*weights, 1.0]
+        weights = [*weights, max(trend, weights[-1])]
     members["stack"] = Network((within, *members["stack"].layers), 0)
     return Committee(tuple(members.values()), tuple(weights), tuple(members))
 

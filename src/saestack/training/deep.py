@@ -7,7 +7,7 @@ the class that it gives the row (Bahri et al., 2022; Sohn et al., 2020).
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,13 +109,15 @@ class Deep:
         n_restored = 0 if self.unlabelled is None or not _RESTORE else x.shape[1]
         sizes = x.shape[1], *[n_units] * _LAYERS, self.n_outputs + n_restored
         layers, steps = [], []
-        for depth, shape in enumerate(zip(sizes, sizes[1:], strict=False)):
+        for depth, shape in enumerate(pairwise(sizes)):
             spread = (n_units if depth else float(x.var(axis=0).sum()) or 1.0) ** -0.5
             is_head = depth == _LAYERS
             weight = rng.normal(0, 0 if is_head else spread, shape)
             name = "linear" if is_head else "relu"
             layers.append(Dense(weight, np.zeros(shape[1]), name).like(x))
-            steps.append(Dense(np.full(shape, _STEP * spread), np.full(shape[1], 0.01), name).like(x))
+            steps.append(
+                Dense(np.full(shape, _STEP * spread), np.full(shape[1], 0.01), name).like(x)
+            )
         has_classes = isinstance(self.loss, CrossEntropy)
         layers[-1].bias[: self.n_outputs] = np.log(mean + 1e-3) if has_classes else mean
         return layers, steps
@@ -165,12 +167,16 @@ class _Batches:
         value, error[:n, :k] = loss(trace[-1][:n, :k], y, weight[:, 0] / n)
         if self.others is not None:
             if _RESTORE:
-                error[n:, k:] = (trace[-1][n:, k:] - clean) * (_RESTORE / _BATCH / np.mean(np.sum(clean**2, axis=1)))
+                error[n:, k:] = (trace[-1][n:, k:] - clean) * (
+                    _RESTORE / _BATCH / np.mean(np.sum(clean**2, axis=1))
+                )
             if _PSEUDO and isinstance(loss, CrossEntropy):
                 head = Dense(layers[-1].weight[:, :k], layers[-1].bias[:k], "linear")
                 guess = loss.prediction(forward([*layers[:-1], head], clean))
                 target = balanced(guess, self.labelled.y.mean(axis=0) + 1e-6)
-                error[n:, :k] = loss(trace[-1][n:, :k], target, None)[1] * (_PSEUDO * min(1, self.step / 100) / _BATCH)
+                error[n:, :k] = loss(trace[-1][n:, :k], target, None)[1] * (
+                    _PSEUDO * min(1, self.step / 100) / _BATCH
+                )
         gradient = np.zeros_like(theta)
         outs = self.layout.unpack(gradient)
         backpropagate(layers, trace, error, outs)

@@ -21,7 +21,6 @@ from saestack.training.settings import as_list, chosen
 from saestack.training.stack import diagnose_stack, layer_settings, pretrain
 from saestack.training.targets import Labelled
 from saestack.training.trainer import Solver, Trainer
-from saestack.training.validation import Trial
 
 _SAMPLE_ROWS = 512
 _MOST_HELD_ROWS = 4000
@@ -71,7 +70,9 @@ class SupervisedSettings:
     def wants_committee(self) -> bool:
         """Whether the network is left to us. A user who shapes or limits it gets that one alone."""
         is_free = isinstance(self.stack_parameters["hidden_layer_sizes"], str)
-        is_usual = self.solver.name == "auto" and self.fine_tune and self.pretraining != "supervised"
+        is_usual = (
+            self.solver.name == "auto" and self.fine_tune and self.pretraining != "supervised"
+        )
         return is_free and is_usual and self.stack_parameters["stack"] is None
 
     def for_a_batch(self, n_rows: int, n_before: int) -> "SupervisedSettings":
@@ -220,7 +221,8 @@ def _plan(
     can_hold_out = _can_hold_out(settings, labelled)
     usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], can_hold_out)
     layers = layer_settings(parameters, usual_sizes, activation)
-    folds = _folds(trainer, settings, head, labelled, split) if can_hold_out else ([], 0)
+    rng = trainer.rng()
+    folds = _folds(settings, head, labelled, split, rng) if can_hold_out else ([], 0)
     return SupervisedPlan(layers, settings.pretraining, head, split, *folds)
 
 
@@ -232,7 +234,11 @@ def _can_hold_out(settings: SupervisedSettings, labelled: Labelled) -> bool:
 
 
 def _folds(
-    trainer: Trainer, settings: SupervisedSettings, head: HeadPlan, labelled: Labelled, split: str
+    settings: SupervisedSettings,
+    head: HeadPlan,
+    labelled: Labelled,
+    split: str,
+    rng: np.random.Generator,
 ) -> tuple[list[Mask], int]:
     """The rows to hold out in turn, and on how many of those folds to search for a decay."""
     n_rows, is_noisy = labelled.rows.n_rows, bool(head.dropout or head.consistency)
@@ -249,7 +255,7 @@ def _folds(
         n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
         if head.consistency:  # each fold costs half a fit, however few the labels
             n_folds = min(n_searched, 2)
-    masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, trainer.rng())
+    masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, rng)
     # Noise does the regularising where there is any, and only the temperature is wanted.
     return masks, min(n_searched, 4) if is_tried and not is_noisy else 0
 

@@ -16,7 +16,7 @@ _EQUALITY = 5.0  # nats: the prior's price for a squared departure from equal sh
 
 
 def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
-    """The factor, 1 over the temperature, that suits logits best (Guo et al., 2017), and the loss."""
+    """The best factor for logits, 1 over their temperature (Guo et al., 2017), and the loss."""
     weight = weights_of(held)[:, 0]
     if not isinstance(loss, CrossEntropy):
         return 1.0, float(loss(output, held.y, weight)[0]) / len(output)
@@ -41,13 +41,17 @@ def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
 
     def surprise(given: Floats) -> tuple[float, Floats]:
         shares = given / given.sum()
-        value, error = loss(np.tensordot(given if has_classes else shares, stacked, 1), target, weight)
+        value, error = loss(
+            np.tensordot(given if has_classes else shares, stacked, 1), target, weight
+        )
         slope, departure = np.tensordot(stacked, error, 2), shares - 1 / len(given)
         pull = 2 * _EQUALITY * departure
         if not has_classes:  # the Gaussian likelihood, at the variance that suits it best
             pull += slope * (len(error) / 2 / (value + 1e-30))
             value, slope = len(error) / 2 * np.log(value + 1e-30), 0
-        return value + _EQUALITY * departure @ departure, slope + (pull - pull @ shares) / given.sum()
+        return value + _EQUALITY * departure @ departure, slope + (
+            pull - pull @ shares
+        ) / given.sum()
 
     equal = np.full(len(outputs), 1 / len(outputs))
     best: Floats = minimize(surprise, equal, jac=True, bounds=[(1e-9, 2)] * len(equal)).x
