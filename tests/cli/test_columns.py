@@ -48,7 +48,7 @@ def test_a_column_takes_the_role_that_it_is_given(plant, run, refuse):
 def test_classes_and_kept_columns_come_out_as_typed(plant, run):
     plant["state"] = plant["state"].map({"high": "1.10", "low": "1.1"})
     plant.assign(lot="2.50").to_csv("plant.csv", index=False)
-    run(f"fit plant.csv -t state --task classify --drop lot {QUICK}")
+    run(f"fit plant.csv -t state --drop lot {QUICK}")
     lines = run("predict m.safetensors plant.csv --keep lot").out.splitlines()[1:]
     assert {line.partition(",")[2] for line in lines} == {"2.50,1.10", "2.50,1.1"}
     assert json.loads(run("evaluate m.safetensors plant.csv --json").out)["accuracy"] > 0.9

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from saestack import SparseAutoencoder, load, save
 from saestack.data import ColumnEncoder
+from saestack.data.inputs import Encoded
 from saestack.errors import ParameterError
 
 N = 60
@@ -94,6 +96,17 @@ def test_every_repeating_label_has_an_indicator_and_the_rest_share_one():
     assert matrix.sum(axis=1).tolist() == [1, 1, 0, 0]
     assert encoder.decode(matrix[:2])["city"].tolist() == ["c499", "(other)"]
     assert np.isnan(encoder.encode(later, fill=False)).mean(axis=1).tolist() == [0, 0, 0, 1]
+
+
+def test_rare_labels_and_markers_are_saved_with_a_model(tmp_path):
+    frame = pd.DataFrame({"city": [f"c{i % 150}" for i in range(280)], "x": [1.5, -9] * 140})
+    columns = ColumnEncoder.learn(frame, missing=[-9])
+    model = SparseAutoencoder(2, max_iter=2).fit(Encoded(columns.matrix(frame), columns))
+    save(model, tmp_path / "m.safetensors")
+    assert_array_equal(
+        load(tmp_path / "m.safetensors").columns_.encode(frame), columns.encode(frame)
+    )
+    assert "city=(other)" in columns.feature_names
 
 
 def test_thousands_of_labels_take_little_memory():

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from saestack.compute.arrays import Floats
 from saestack.data import cells, units
 from saestack.data.categories import label_codes, learn_labels
-from saestack.data.roles import roles_of
+from saestack.data.roles import is_id_name, roles_of
 from saestack.data.sources import Expansion
 from saestack.errors import ParameterError
 
@@ -193,6 +193,7 @@ class ColumnEncoder:
             (f"one-hot encoded into {self.indicator_mask.sum():,}", list(self.categories)),
             ("read without their units", list(self.unit_columns)),
             ("dates as seconds", list(self.date_columns)),
+            ("features, though named as IDs", list(filter(is_id_name, self.used_names))),
             ("left out as IDs", self.id_columns),
             ("left out as empty", self.empty_columns),
         ]:
@@ -221,7 +222,7 @@ class ColumnEncoder:
     def matrix(self, frame: pd.DataFrame) -> Floats | Expansion:
         """As ``encode(frame, fill=False)``, but very many indicators are made only on demand."""
         n_indicators = sum(map(len, self.categories.values()))
-        if len(frame) * n_indicators < _MOST_INDICATOR_CELLS or type(self) is not ColumnEncoder:
+        if len(frame) * n_indicators < _MOST_INDICATOR_CELLS:
             return self.encode(frame, fill=False)
         return Expansion(self._values(frame), self._expanded, len(self.fill_values))
 

@@ -111,7 +111,7 @@ def _role_of_text(column: pd.Series) -> Role:
         is_log = is_doubtful and any((np.diff(each) >= 0).all() for each in times)
         return "id" if is_log or any(map(_ticks, times)) else "date"
     # As text, "kr 4134" would be lost.
-    is_amount = mostly_differ and texts.str.fullmatch(r"\S+ \d+").all()
+    is_amount = mostly_differ and texts.str.fullmatch(r"\S{1,3} \d+").all()
     if (units.are_names(texts) and not is_amount) or not _are_quantities(texts, counts):
         return as_text
     values = units.to_numbers(column, units.form_of(column))  # refuses a stray cell by name

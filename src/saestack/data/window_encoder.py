@@ -76,6 +76,10 @@ class WindowEncoder(ColumnEncoder):
         members = members if rows is None else members[rows]
         return super().encode(frame, fill=fill)[members].reshape(len(members), -1)
 
+    def matrix(self, frame: pd.DataFrame) -> NDArray[np.floating[Any]]:
+        """Return every row's window, with NaN for empty cells."""
+        return self.encode(frame, fill=False)
+
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return the last moment of each window as the table's columns."""
         return super().decode(np.asarray(matrix)[:, -len(self.fill_values) :])

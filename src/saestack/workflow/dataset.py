@@ -158,13 +158,13 @@ def _set_task(
     known, names, why = targets[data.is_labelled], list_names(targets.columns.tolist()), ""
     if not len(known):
         raise ValueError(f"No row has a value for the target {names}.")
+    typed = with_typed_classes("classify", data.table, targets)[data.is_labelled]
     if task is None:
-        task, why = tasks.choose_task(known)
+        task, why = tasks.choose_task(known, typed.iloc[:, 0].nunique())
     normal, reading = source.normal_label, data.record.reading_ or {}
     if task == "outliers" and normal is None:
         normal = tasks.normal_label(known.iloc[:, 0])
-    known = with_typed_classes(task, data.table, targets)[data.is_labelled]
-    y = tasks.target_values(task, known, normal)
+    y = tasks.target_values(task, typed if task == "classify" else known, normal)
     data.task, data.y = task, y[np.maximum(np.cumsum(data.is_labelled) - 1, 0)]
     data.record = data.record._replace(target_names_=targets.columns.tolist())
     if task == "outliers":

@@ -23,7 +23,7 @@ def task_of(model: object) -> Task:
     return "classify" if is_classifier(model) else "regress" if is_regressor(model) else "features"
 
 
-def choose_task(targets: pd.DataFrame) -> tuple[Task, str]:
+def choose_task(targets: pd.DataFrame, n_spellings: int = 0) -> tuple[Task, str]:
     """Return the task that labelled rows' targets suggest, and why."""
     if _is_one_hot(targets):
         return "classify", "each row has a 1 in just one of them"
@@ -32,6 +32,8 @@ def choose_task(targets: pd.DataFrame) -> tuple[Task, str]:
     codes, texts = cells.distinct_texts(targets.iloc[:, 0])
     numbers, counts = cells.parse_numbers(texts), np.bincount(codes)
     is_word = np.isnan(numbers)
+    if len(texts) < n_spellings <= _FEW_CLASSES:
+        return "classify", "the target has labels such as 1.1 and 1.10"
     if 2 * counts[is_word].sum() > len(codes):
         if len(texts) > _FEW_CLASSES and (unit := units.unit_of(targets.iloc[:, 0])):
             return "regress", f"the target is numbers in {unit}"
