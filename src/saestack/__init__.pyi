@@ -16,3 +16,4 @@ from .workflow.fitting import fit as fit
 from .workflow.live import Live as Live
 
 __version__: str
+from .estimators.imputer import AutoencoderImputer as AutoencoderImputer

@@ -50,6 +50,7 @@ class Batch:
         output: Path | None = None,
         keep: Sequence[str] = (),
         past: Path | None = None,
+        persist: int = 1,
         **options: Any,
     ) -> None:
         if output is not None:
@@ -57,7 +58,7 @@ class Batch:
         self.model = load(model).set_output(transform="default")
         self.matcher, self.live = (
             Matcher.of(self.model, Source.take(data, options)),
-            Live(self.model),
+            Live(self.model, persist=persist),
         )
         self.output, self.keep, self.options, self.n_rows = output, keep, options, 0
         self.suffix = output.suffix.lower() if output else ".csv"
@@ -87,7 +88,8 @@ class Batch:
             results: Iterator[Result] = map(apply, self.matcher.chunks(width, self.keep))
             if source.scheduler:  # workers need pieces that can be read and used apart
                 stream = open_stream(source.data, **source.reading)
-                if stream is None or isinstance(self.matcher.columns, WindowEncoder):
+                has_windows = isinstance(self.matcher.columns, WindowEncoder)
+                if stream is None or has_windows or self.live.persist > 1:
                     note(f"{source} must be read in order, so the cluster is not used.")
                 else:
                     readers = replace(stream, tidy=self.matcher.match).readers()
@@ -130,7 +132,7 @@ def predict(per_recording: bool = False, **given: Any) -> None:
 def _predict_recordings(batch: Batch) -> None:
     if not batch.matcher.source.reading["segment"]:
         raise ValueError("--per-recording is for recordings that are cut into segments.")
-    if batch.keep or batch.options.keys() - {"probabilities"}:
+    if batch.keep or batch.live.persist > 1 or batch.options.keys() - {"probabilities"}:
         raise ValueError("Of the options for single rows, --per-recording takes only --scores.")
     if batch.output is not None:
         check_table_path(batch.output)

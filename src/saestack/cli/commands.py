@@ -66,6 +66,7 @@ def fit(**given: Any) -> None:
     {
         "--scores --probabilities": flag("Add each class's probability, or the outlier score."),
         "--blame": flag("For outliers: add the column most to blame."),
+        "--persist": value("N", "For outliers: alarm only after N flagged rows running.", int),
         "--per-recording": flag("Give one verdict a recording, from all its segments."),
     }
 )
@@ -131,6 +132,28 @@ def reconstruct(**given: Any) -> None:
     from saestack.cli import applying
 
     applying.reconstruct(**given)
+
+
+@saestack.command()
+@_data
+@options.output("FILE", "A .csv, .tsv, .xlsx, .parquet, .npy or .mat file.")
+@options.imputing
+@options.reading
+def impute(**given: Any) -> None:
+    """Fill a file's empty cells from the rest of each row.
+
+    It prints its error on cells that it hid, beside the median's. All other cells stay as they
+    are. A column that is dropped is copied, but neither used nor filled.
+
+    \b
+    Examples:
+      saestack impute survey.csv -o filled.csv --missing -999
+      saestack impute train.csv -o filled.csv --drop label --save imputer.safetensors
+      saestack impute test.csv -o test_filled.csv --model imputer.safetensors
+    """
+    from saestack.cli import imputing
+
+    imputing.impute(**given)
 
 
 @saestack.command()

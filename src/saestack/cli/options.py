@@ -145,6 +145,14 @@ training = group(
         "--scheduler": value("ADDRESS", _CLUSTER),
     }
 )
+imputing = group(
+    {
+        "--save save_as": value("MODEL", "Also save what was learnt.", PATH),
+        "--model": value("MODEL", "Use a saved imputer, and learn nothing.", PATH),
+        "--role roles": several("COLUMN=ROLE", _ROLES, _assignment),
+        "--seed random_state": value("N", "The random seed.  [default: 0]", _SEED),
+    }
+)
 reading = group(
     {
         "--drop": several("COLUMN", "Leave a column out."),
@@ -193,6 +201,7 @@ settings = group(
         "--fine-tune/--no-fine-tune": flag("Whether to end by training all layers together."),
         "--class-weight": value("balanced", "Give rare classes as much weight as common ones."),
         "--contamination": value("SHARE", "For outliers: the rate of false alarms."),
+        "--max-faulty": value("SHARE", "For outliers: the most training rows to leave out."),
         "--top-k k": value("K", "Learn a wide dictionary with K units active a row."),
         "--selection": choice("row, batch", "Whether K holds in each row, or is a mean: {}."),
         "--nested": value("N,N,…", "Widths of a dictionary that each work alone.", literal),

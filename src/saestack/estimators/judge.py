@@ -68,7 +68,7 @@ class Judge:
     def scores(self, rows: Floats) -> Floats:
         distances = self.balance.distance(view_logs(self.cells, self.views, rows))
         is_odd = self._has_too_few(rows) | self.cells.new_labels(rows).any(axis=1)
-        return -np.maximum(distances, self.alarm * is_odd)
+        return -np.asarray(np.maximum(distances, self.alarm * is_odd))
 
     def shares(self, rows: Floats) -> Floats:
         x, gaps = self.views.filled(self.cells.scaled(rows)), np.isnan(rows)

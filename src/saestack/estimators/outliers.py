@@ -122,8 +122,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         with self._training(afresh=not self.warm_start) as trainer:
             self.inputs_ = vars(self).get("inputs_") or _inputs_without_clock(X)
             matrix, untrained = self._matrix(X), copy(self)
-            weight = check_weights(sample_weight, matrix.shape[0])
-            weight = self._without_faulty_rows(trainer, matrix, weight)
+            given = check_weights(sample_weight, matrix.shape[0])
+            weight = self._without_faulty_rows(trainer, matrix, given)
             is_held = self._hold_out(trainer, matrix, groups)
             near = self._learn(trainer, matrix, weight, ~is_held, is_held)
             is_log = self.validation_split_ == "runs"
@@ -203,7 +203,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
             "the rest, and were left out as faulty. Rows like them will be flagged."
         )
         FaultyRowsWarning(message, "max_faulty").give()
-        return weight * ~is_faulty
+        return np.where(is_faulty, 0, weight)
 
     def _hold_out(self, trainer: Trainer, matrix: Matrix, groups: ArrayLike | None) -> Mask:
         n_rows, fraction, rng = matrix.shape[0], self.validation_fraction, trainer.rng()
@@ -300,5 +300,5 @@ def _blur(cells: Cells, n_rows: int, rng: np.random.Generator) -> Floats | float
     if not cells.categories.size:
         return 0.0
     scaling, deviations = cells.inputs.scaling, _BLUR * cells.categories.any(axis=1)
-    noise = rng.standard_normal((n_rows, len(deviations))) * deviations
+    noise = rng.standard_normal((n_rows, len(scaling.offset))) * deviations
     return scaling.transform(scaling.offset + noise, cells.inputs.dtype)

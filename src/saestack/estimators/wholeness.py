@@ -24,6 +24,10 @@ def check_whole(model: Estimator) -> None:
         shadowed = getattr(type(model), name, None)
         _require(not callable(shadowed) and not isinstance(shadowed, property), name)
     network, n_scaled = model.network_, _check_inputs(model.inputs_)
+    if hasattr(model, "restorer_"):  # its network reads each row's gaps too
+        _require(_check_network(network, 2 * n_scaled) == n_scaled, "coefs_")
+        _check_imputer(model, n_scaled)
+        return
     n_outputs = _check_network(network, n_scaled)
     if hasattr(model, "predict_proba"):
         _require(model.classes_.shape == (n_outputs,), "classes_")
@@ -95,6 +99,18 @@ def _check_scaling(name: str, scaling: Scaling, n_columns: int) -> int:
     _check_floats(f"{name}.rotation", scaling.rotation, n_columns, n_scaled)
     _check_floats(f"{name}.unrotation", scaling.unrotation, n_scaled, n_columns)
     return n_scaled
+
+
+def _check_imputer(model: Estimator, width: int) -> None:
+    restorer = model.restorer_
+    _check_distance("restorer_", restorer.gaussian, width)
+    _check_floats("weights_", model.weights_, 3)
+    by_feature = restorer.columns, restorer.is_number, *vars(model.domain_).values()
+    _require(all(part.shape == (width,) for part in by_feature), "domain_")
+    for mixture in model.mixtures_:
+        size, n_numbers = len(mixture.levels), restorer.is_number.sum()
+        _check_floats("mixtures_", mixture.means, size, n_numbers)
+        _check_floats("mixtures_", mixture.precisions, size, n_numbers, n_numbers)
 
 
 def _check_views(model: Estimator, width: int) -> None:

@@ -26,6 +26,8 @@ def exported_input(model: Any, encoded: bool) -> Input:
             " The other steps of a Pipeline would be lost."
         )
     check_is_fitted(model)
+    if hasattr(model, "restorer_"):
+        raise ValueError("An imputer can't be exported. Save it, and fill rows with transform.")
     columns = model.columns_
     steps = []
     if isinstance(columns, WindowEncoder):

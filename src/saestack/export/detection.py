@@ -84,8 +84,8 @@ def _precision(
     """The product with `distance.precision(variances)`, and its diagonal."""
     directions, rest = program.array("directions", distance.directions), distance.rest**2
     if variances is None:
-        along = program.array("along", distance.precision().along)
-        diagonal = program.array("diagonal", distance.precision().diagonal)
+        along = program.array("along", distance.usual_precision.along)
+        diagonal = program.array("diagonal", distance.usual_precision.diagonal)
     else:
         usual = program.array("along", np.square(distance.gains + distance.rest))
         along = program.let("along", usual / variances - rest)

@@ -73,7 +73,11 @@ class Distance:
         mean, directions, gains = (np.ascontiguousarray(part, rows.dtype) for part in found)
         return cls(mean, directions, gains, 0.0)
 
-    def precision(self, variances: Floats | float = 1.0) -> "Precision":
+    @cached_property
+    def usual_precision(self) -> "Precision":
+        return self.precision(1.0)
+
+    def precision(self, variances: Floats | float) -> "Precision":
         """The inverse covariance, if each direction varies so many times as much as usual."""
         along = (self.gains + self.rest) ** 2 / variances - self.rest**2
         return Precision(self.directions, along, self.rest**2)
@@ -120,7 +124,7 @@ class Precision:
 
     def moves(self, centred: Floats, gaps: Mask, n_steps: int = FILL_STEPS) -> Floats:
         """What to add to the cells in `gaps` for the least d²."""
-        return conjugate_gradients(self, -self(centred), gaps / self.diagonal, n_steps)
+        return np.asarray(conjugate_gradients(self, -self(centred), gaps / self.diagonal, n_steps))
 
 
 def row_dot(a: Floats, b: Floats) -> Floats:
@@ -166,5 +170,5 @@ def drawn_gaps(x: Floats, rng: np.random.Generator) -> Floats:
         distance = Distance.of(x)
         # The likeliest values about a centre that is itself drawn are a fair draw.
         centres = distance.draw(int(rows.sum()), rng)
-        x[rows] += distance.precision().moves(x[rows] - centres, gaps[rows])
+        x[rows] += distance.usual_precision.moves(x[rows] - centres, gaps[rows])
     return x

@@ -64,13 +64,16 @@ class Neighbourhood:
     def blame(self, x: Floats) -> Floats:
         """What each cell adds to the local distance, and its part of the distance from all rows."""
         left = x - LocalCode.of(x, self.atoms).rebuilt - self.residual.mean
-        return self.residual.precision().surprises(left) + self.whole.by_column(x)
+        return self.residual.usual_precision.surprises(left) + self.whole.by_column(x)
 
     def filled(self, x: Floats, gaps: Mask) -> Floats:
         """x with the values in its `gaps` that make it least unusual, so they raise no alarm."""
         code = LocalCode.of(np.where(gaps, 0, x), self.atoms, ~gaps)
         x = np.where(gaps, code.rebuilt, x)
-        local, whole = self.residual.precision(), self.whole.precision(code.mean(self.variances))
+        local, whole = (
+            self.residual.usual_precision,
+            self.whole.precision(code.mean(self.variances)),
+        )
         slope = local(x - code.rebuilt - self.residual.mean) + whole(x - self.whole.mean)
         free = gaps / (local.diagonal + whole.diagonal)
         return x - conjugate_gradients(lambda v: local(v) + whole(v), slope, free, FILL_STEPS)  # type: ignore[no-any-return]
@@ -103,7 +106,7 @@ class Views:
     def width(self) -> int:
         """About the most numbers that are held for one row."""
         n_atoms, n_features = self.neighbourhood.atoms.shape
-        return max(n_atoms, NEIGHBOURS * n_features)
+        return int(max(n_atoms, NEIGHBOURS * n_features))
 
     def filled(self, x: Floats) -> Floats:
         gaps = np.isnan(x)

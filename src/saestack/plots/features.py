@@ -99,6 +99,8 @@ def estimator_of(model: Model) -> Estimator:
             f"{type(last).__name__}."
         )
     check_is_fitted(last)
+    if hasattr(last, "restorer_"):
+        raise ValueError("An imputer has no pictures. Its errors_ say how well it fills cells.")
     return last
 
 

@@ -118,7 +118,7 @@ def check_settings(settings: Mapping[str, object], rules: Mapping[str, Rule]) ->
         if name in rules and not all(map(rules[name].allows, values)):
             raise ParameterError(f"{name} must be {rules[name].wording}; got {value!r}.", name)
         is_noise = name in _NOISY and any(each not in (0, "auto") for each in values)
-        if is_noise and settings["solver"] == "lbfgs":
+        if is_noise and settings.get("solver") == "lbfgs":
             raise ParameterError(
                 f"{name}={value!r} makes the objective random, and the line search of "
                 f"solver='lbfgs' needs a fixed one. Use solver='auto', or {name}=0.",

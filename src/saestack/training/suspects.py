@@ -10,7 +10,7 @@ from saestack.network.distance import Distance
 
 _FEWEST_ROWS, _MOST_COLUMNS = 100, 512
 _ROUNDS = 6
-_GULF = 12  # times the usual spacing of rows that far out
+_GULF = 9  # times the usual spacing of rows that far out
 _WILDEST = 1e6
 
 
@@ -25,11 +25,13 @@ class Screen:
     median: Floats
     spread: Floats
     distance: Distance
+    measure: Distance
+    """The same, or its part along the way in which most of the far rows are off."""
     gulf: float
 
     def __call__(self, rows: Floats) -> Mask:
         x = _standardised(rows[:, self.columns], self.median, self.spread)
-        return _squared(self.distance, x) > self.gulf
+        return self.measure.squared(_refilled(self.distance, x, np.nan_to_num(x))) > self.gulf
 
 
 def learn_screen(rows: Floats, most: float) -> Screen | None:
@@ -48,12 +50,19 @@ def learn_screen(rows: Floats, most: float) -> Screen | None:
     squared = np.square(filled).sum(axis=1)
     for _ in range(_ROUNDS):  # the concentration steps of the minimum covariance determinant
         distance = Distance.of(filled[np.argsort(squared)[:-n_out]])
-        squared = _squared(distance, x, filled)
+        squared = distance.squared(_refilled(distance, x, filled))
+    # Rows that share one fault stand out more clearly along its direction.
+    shift = filled[np.argsort(squared)[-max(n_out // 4, 1) :]].mean(axis=0) - distance.mean
+    pull = distance.usual_precision(shift)
+    along = Distance(distance.mean, pull[:, None], np.array([(pull @ shift + 1e-30) ** -0.5]), 0.0)
     # Rows that took part in the covariance seem nearer, so only the others are compared.
-    far = np.log(np.unique(np.sort(squared)[-n_out:].astype(np.float32))[::-1] + 1)
-    if (count := _rows_beyond_gulf(far)) == 0:
+    tails = [np.sort(each.squared(filled))[-n_out:] for each in (distance, along)]
+    fars = [np.log1p(np.unique(tail.astype(np.float32))[::-1]) for tail in tails]
+    counts = [_rows_beyond_gulf(far) for far in fars]
+    if not counts[best := int(np.argmax(counts))]:
         return None
-    return Screen(columns, median, spread, distance, float(np.expm1(far[count - 1 :][:2].mean())))
+    gulf = float(np.expm1(fars[best][counts[best] - 1 :][:2].mean()))
+    return Screen(columns, median, spread, distance, (distance, along)[best], gulf)
 
 
 def _rows_beyond_gulf(far: Floats) -> int:
@@ -76,9 +85,8 @@ def _standardised(rows: Floats, median: Floats, spread: Floats) -> Floats:
     return np.where(np.isinf(rows), np.nan, x)  # infinity is refused later, not hidden
 
 
-def _squared(distance: Distance, x: Floats, filled: Floats | None = None) -> Floats:
-    """d² over the cells that each row has. `filled` is left with the likeliest values."""
-    gaps, filled = np.isnan(x), np.nan_to_num(x) if filled is None else filled
-    if gaps.any():
-        filled += distance.precision().moves(filled - distance.mean, gaps)
-    return distance.squared(filled)
+def _refilled(distance: Distance, x: Floats, filled: Floats) -> Floats:
+    """`filled`, moved to the likeliest values in the gaps of x."""
+    if (gaps := np.isnan(x)).any():
+        filled += distance.usual_precision.moves(filled - distance.mean, gaps)
+    return filled

@@ -1,11 +1,13 @@
 """Apply a model to rows as they come: a file's chunks, or a plant's newest readings."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from saestack.compute.arrays import Mask
@@ -14,6 +16,7 @@ from saestack.data.inputs import Encoded
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
+from saestack.training.settings import COUNT, check_settings
 from saestack.workflow.loading import features_of, whole_rows
 from saestack.workflow.matching import Record, columns_of
 from saestack.workflow.outcome import Outcome, Threshold
@@ -34,6 +37,9 @@ class Live:
     model : fitted estimator
     past : DataFrame, optional
         The rows that came before the first call.
+    persist : int, default=1
+        For outliers: a row is marked only if it ends a run of so many flagged rows. Each group
+        has its own run, and a row with an empty result neither ends a run nor adds to it.
 
     Attributes
     ----------
@@ -41,8 +47,14 @@ class Live:
         The rows that later windows reach back to.
     """
 
-    def __init__(self, model: Estimator, past: pd.DataFrame | None = None) -> None:
+    def __init__(
+        self, model: Estimator, past: pd.DataFrame | None = None, *, persist: int = 1
+    ) -> None:
+        check_settings({"persist": persist}, {"persist": COUNT})
+        if persist > 1 and task_of(model) != "outliers":
+            raise ParameterError("Only a model of outliers has alarms that persist.", "persist")
         self.model, self.past, self._columns = model, past, columns_of(model)
+        self.persist, self._runs = persist, Counter[str]()
 
     def predict(
         self,
@@ -73,10 +85,23 @@ class Live:
             matrix = np.where(is_whole[:, None], matrix, self.model.scaling_.offset)
         result = job(self.model, Encoded(matrix, None))
         if isinstance(result, pd.DataFrame):
+            if self.persist > 1:
+                is_flagged = result["outlier"].to_numpy(bool)[is_whole]
+                result.loc[is_whole, "outlier"] = self._alarms(rows[is_whole], is_flagged)
             return _emptied(result, is_whole).set_axis(rows.index)
         if sparse.issparse(result) and not is_whole.all():
             return sparse.diags_array(is_whole.astype(result.dtype)) @ result
         return result
+
+    def _alarms(self, rows: pd.DataFrame, is_flagged: Mask) -> NDArray[np.int64]:
+        group, runs = Record.of(self.model).read_with("group"), np.zeros(len(rows), np.int64)
+        keys = rows[group].astype(str) if group in rows else np.full(len(rows), "")
+        for key, own in rows.groupby(keys, dropna=False).indices.items():
+            steps = np.arange(len(own))
+            last_calm = np.where(is_flagged[own], -1 - self._runs[key], steps)
+            runs[own] = steps - np.maximum.accumulate(last_calm)
+            self._runs[key] = runs[own[-1]]
+        return (runs >= self.persist).astype(np.int64)
 
 
 def predictions(

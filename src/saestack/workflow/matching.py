@@ -48,6 +48,8 @@ class Record(NamedTuple):
 
 def columns_of(model: Estimator) -> ColumnEncoder:
     """The model's encoding. One that was fitted to an array takes numbered columns."""
+    if hasattr(model, "restorer_"):
+        raise ValueError("An imputer only fills cells: use transform, or saestack impute --model.")
     return model.columns_ or ColumnEncoder.for_numbers(list(map(str, range(model.n_features_in_))))
 
 
