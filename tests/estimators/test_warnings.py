@@ -70,3 +70,10 @@ def test_a_column_that_is_left_out_is_named():
     with pytest.warns(errors.LeftOutWarning) as caught:
         saestack.SparseAutoencoder(2, max_iter=1).fit(rows)
     assert caught[0].message.columns == ("ticket",)
+
+
+@pytest.mark.parametrize("period", [5, 24, 128])
+def test_a_cycle_in_the_rows_misleads_no_sample(period):
+    X = np.random.default_rng(0).normal(size=(200 * period, 3))
+    X[::period] *= 1000
+    assert saestack.SparseAutoencoder(2, max_iter=1).fit(X).transform(X).shape == (len(X), 2)

@@ -29,7 +29,7 @@ def test_a_file_a_frame_and_the_estimator_give_one_model(rng, tmp_path):
     assert main(line.split()) == 0
     expected = saestack.AutoencoderRegressor((16,), max_iter=10, random_state=0).fit(walk, y)
     printed = saestack.load(tmp_path / "m.safetensors")
-    for model in [saestack.fit(path, "y", **QUICK), saestack.fit(walk, labels=y, **QUICK)]:
+    for model in [saestack.fit(path, "y", **QUICK), saestack.fit(walk, y, **QUICK)]:
         assert str(model.evaluation_) == str(printed.evaluation_)
         np.testing.assert_allclose(model.predict(walk), expected.predict(walk), atol=1e-5)
 

@@ -33,6 +33,18 @@ def test_windows_across_machines_are_questioned(log):
         saestack.fit(log.assign(pump_id=log.index % 2)[["x", "pump_id"]], window=2, max_iter=1)
 
 
+def test_an_index_of_times_is_the_clock(log):
+    table = log[["x", "y"]].set_axis(pd.to_datetime(log["time"]))
+    live = saestack.Live(saestack.fit(table, "y", window=3, layers=2, max_iter=1, holdout=0))
+    assert np.flatnonzero(live.predict(table[:-1])["prediction"].isna()).tolist() == [
+        0,
+        1,
+        200,
+        201,
+    ]
+    assert live.predict(table.iloc[-1])["prediction"].notna().tolist() == [True]
+
+
 def test_weekends_are_no_gaps(log):
     days = log.assign(time=pd.bdate_range("2024-01-01", periods=400))
     model = saestack.fit(days, drop="y", window=5, layers=2, max_iter=1, holdout=0)

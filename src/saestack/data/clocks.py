@@ -32,9 +32,11 @@ class Clock(NamedTuple):
     form: str = cells.ISO_DATES
 
     def seconds(self, frame: pd.DataFrame) -> NDArray[np.float64]:
-        """Each row's time, or NaN where a table doesn't say: a later one may lack its clock."""
+        """Each row's time. A later table may have it as its index, or lack it and get NaN."""
         named = [name for name in frame if str(name).casefold() == self.name.casefold()]
-        column = frame[named[0]] if named else pd.Series(np.nan, frame.index)
+        column = frame[named[0]] if named else frame.index.to_series()
+        if not named and column.dtype.kind != "M":
+            return np.full(len(frame), np.nan)
         if column.dtype.kind == "O":
             return cells.parse_dates(column.fillna("").astype(str).str.strip(), self.form)
         return cells.to_seconds(column) if column.dtype.kind == "M" else cells.to_numbers(column)

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
     from saestack.data.columns import ColumnEncoder
 
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS = 200
+_GOLDEN = (5**0.5 - 1) / 2
 _FAR = 10  # times the training range
 _FEWEST_ROWS = 10  # fewer may all be empty, or small, by chance
 
@@ -146,8 +147,10 @@ def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:
 
 
 def _spread(rows: Floats, n_rows: int) -> Floats:
-    """At least so many of the rows, evenly spaced."""
-    return rows[:: max(len(rows) // n_rows, 1)]
+    """So many rows from all over. Steps of the golden ratio fall in with no cycle of theirs."""
+    if len(rows) < 2 * n_rows:
+        return rows
+    return rows[(np.arange(n_rows) * _GOLDEN % 1 * len(rows)).astype(np.intp)]
 
 
 def _names(is_odd: Mask, columns: "ColumnEncoder | None") -> tuple[list[str], str]:

@@ -18,7 +18,7 @@ from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import DataWarning, ParameterError, TargetWarning
 from saestack.network.patches import Shape
 from saestack.workflow import suspicions, tasks
-from saestack.workflow.loading import Source, whole_rows, with_typed_classes
+from saestack.workflow.loading import TIME_INDEX, Source, whole_rows, with_typed_classes
 from saestack.workflow.matching import FILE_COLUMNS, Matcher, Record
 from saestack.workflow.messages import count, note, say
 from saestack.workflow.request import Request
@@ -121,6 +121,8 @@ def _learn_columns(request: Request, frame: pd.DataFrame, is_signal: bool) -> Co
     """The clock of a signal, or of a detector's log, is no feature: later rows would outrun it."""
     source = request.source
     roles = {source.pick(frame, [str(name)])[0]: role for name, role in request.roles.items()}
+    if TIME_INDEX in frame and frame[TIME_INDEX].dtype.kind == "M":
+        roles.setdefault(TIME_INDEX, "id")
     if is_signal and frame.shape[1] > 1 and (clock := find_clock(frame)):
         roles.setdefault(clock.name, "id")
     return ColumnEncoder.learn(frame, roles, source.missing)

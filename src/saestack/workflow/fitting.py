@@ -37,8 +37,9 @@ def fit(data: Data, target: Names = (), **options: Any) -> Any:
     Parameters
     ----------
     data : path or DataFrame
-    target : str or list of str, optional
-        The columns, or the variables of a file of arrays, to predict.
+        A DataFrame's index of times is its clock.
+    target : str, list of str or array-like, optional
+        The columns, or the variables of a file of arrays, to predict; or the targets themselves.
     labels : path or array-like, optional
         Each row's target. A column of ``data`` that has the same name is no feature.
     task : {"features", "classify", "regress", "outliers"}, optional

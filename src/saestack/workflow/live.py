@@ -70,7 +70,9 @@ class Live:
         to blame for that. ``threshold`` is as in `evaluate`.
         """
         job = partial(predictions, probabilities=probabilities, blame=blame, threshold=threshold)
-        return self.apply(pd.DataFrame(rows), job)
+        names = self._columns.input_names if isinstance(rows, np.ndarray) else None
+        table = pd.DataFrame([rows] if isinstance(rows, pd.Series) else rows, columns=names)
+        return self.apply(table, job)
 
     def apply(self, rows: pd.DataFrame, job: Job) -> Any:
         """Return ``job(model, features)``, emptied for the rows that can't be answered for."""

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
@@ -30,6 +31,8 @@ from saestack.workflow.messages import count, note
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 Names = str | int | Sequence[str | int]
 
+TIME_INDEX = "index"
+"""The name by which a DataFrame's index of times is known among its columns."""
 _COPIES = 3  # the table, its features, and the rows of one fit
 _SAMPLE_CELLS = 2**22
 _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2000, 100_000
@@ -53,6 +56,10 @@ class Source:
     @classmethod
     def take(cls, data: Data, options: dict[str, Any]) -> "Source":
         """The source that some of `options` describe. Those are removed from them."""
+        target = options.get("target")
+        is_column = isinstance(target, list) and (len(target),) == getattr(data, "shape", ())[:1]
+        if is_column or isinstance(target, np.ndarray | pd.Series | pd.DataFrame):
+            options["labels"] = options.pop("target")  # as in scikit-learn's fit(X, y)
         own, reading = (take_fields(kind, options) for kind in (cls, ReadOptions))
         for name in own.keys() & {"target", "drop", "missing"}:
             own[name] = list(map(str, np.ravel(np.array(own[name], object))))
@@ -86,7 +93,7 @@ class Source:
         """
         labels, target, variables = _as_path(self.labels), self.target, self.variables
         if self.path is None:
-            table = Table(_as_frame(self.data), labels=labels and read_labels(labels))
+            table = Table(_with_clock(self.data), labels=labels and read_labels(labels))
         elif target and set(target) <= set(variables):
             options, holder = self._reader_options(self.path, has_windows), self.paths[-1]
             table = read_table(self.path, labels=holder, label_variable=target[0], **options)
@@ -215,8 +222,17 @@ def _as_path(data: object) -> Path | None:
     return Path(data) if isinstance(data, str | PathLike) else None
 
 
+def _with_clock(data: Any) -> pd.DataFrame:
+    """A table in memory, with an index of times as one more column."""
+    frame, index = _as_frame(data), getattr(data, "index", None)
+    is_timed = isinstance(index, pd.DatetimeIndex) and TIME_INDEX not in frame
+    return frame.assign(**{TIME_INDEX: index}) if is_timed else frame
+
+
 def _as_frame(data: Any, prefix: str = "") -> pd.DataFrame:
     """A table in memory, named and numbered as a file's would be."""
+    if sparse.issparse(data) or len(getattr(data, "shape", ())) > 2:
+        raise ValueError("Give a table or a file's name. For other data, use an estimator's fit.")
     frame = pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
     frame = frame.reset_index(drop=True).rename(columns=str)
     return frame.add_prefix(prefix) if is_numbered(frame.columns.tolist()) else frame

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from saestack.data import cells
 from saestack.data.columns import ColumnEncoder
@@ -48,6 +49,7 @@ class Record(NamedTuple):
 
 def columns_of(model: Estimator) -> ColumnEncoder:
     """The model's encoding. One that was fitted to an array takes numbered columns."""
+    check_is_fitted(model)
     if hasattr(model, "restorer_"):
         raise ValueError("An imputer only fills cells: use transform, or saestack impute --model.")
     return model.columns_ or ColumnEncoder.for_numbers(list(map(str, range(model.n_features_in_))))
