@@ -73,6 +73,9 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
         How any rows are held out. Use "last" for a time series. "auto" is "random" here; the
         regressor takes "last" if rows resemble their neighbours. With ``groups`` in ``fit``,
         whole groups are held out.
+    image_shape, signal_shape : tuple of int, optional
+        As in `PatchAutoencoder`. Ridges on its features then join the committee, in place of the
+        members that suit tables.
     class_weight : dict or "balanced", optional
         "balanced" gives every class the same total weight, counting ``sample_weight``.
     unlabeled_label : optional

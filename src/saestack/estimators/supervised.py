@@ -22,6 +22,7 @@ from saestack.network.committee import Committee
 from saestack.network.layers import Layer
 from saestack.network.losses import Loss
 from saestack.network.network import Network
+from saestack.network.patches import Shape
 from saestack.training import importance
 from saestack.training.committee import train_committee, with_stack
 from saestack.training.data import Data
@@ -54,6 +55,8 @@ class SupervisedMixin(LayerwiseMixin):
     early_stopping: bool = False
     validation_fraction: float = 0.1
     validation_split: str = "auto"
+    image_shape: Shape | None = None
+    signal_shape: Shape | None = None
 
     committee_: Committee | None = field(init=False, default=None)
     held_out_errors_: Floats | None = field(init=False, default=None)
@@ -110,6 +113,9 @@ class SupervisedMixin(LayerwiseMixin):
         self, X: object, y: ArrayLike, read_targets: ReadTargets, sample_weight: ArrayLike | None
     ) -> Self:
         with self._training(afresh=False, resumable=False) as trainer:
+            if (self.image_shape or self.signal_shape) and not self.__sklearn_is_fitted__():
+                name = "image_shape" if self.image_shape else "signal_shape"
+                raise ParameterError(f"Only fit can learn the filters that {name} asks for.", name)
             settings, n_before = self._settings(), getattr(self, "n_samples_seen_", 0)
             data, targets = self._read_rows(trainer, X, y, read_targets, sample_weight, None)
             settings = settings.for_a_batch(data.rows.n_rows, n_before)
@@ -168,6 +174,7 @@ class SupervisedMixin(LayerwiseMixin):
     def _train(
         self, trainer: Trainer, settings: SupervisedSettings, data: Data, labelled: Labelled
     ) -> None:
+        settings = replace(settings, shape=self._shape(data.rows.n_columns))
         trained = train_supervised(trainer, settings, data, labelled)
         self.network_, self.diagnostics_ = trained.network, trained.diagnostics
         if not settings.start:
@@ -192,7 +199,8 @@ class SupervisedMixin(LayerwiseMixin):
         earlier, self.committee_ = self.committee_, None
         if stack.held_output is not None and not settings.has_classes:
             self.held_out_errors_ = abs(stack.held_output - stack.held_targets)
-        is_wanted = settings.wants_committee and stack.plan.masks and not trainer.interrupted
+        is_possible = (stack.plan.masks or settings.shape) and not trainer.interrupted
+        is_wanted = settings.wants_committee and is_possible
         if is_wanted and (trained := train_committee(trainer, settings, data, stack, earlier)):
             self.committee_, self.held_out_errors_ = trained
 

@@ -190,6 +190,7 @@ class Patches:
         )
 
     def forward(self, x: Array) -> Array:
+        x = np.asarray(x) if namespace(x) is np else x  # a sparse block becomes dense
         features, start = empty((len(x), self.n_outputs), x), 0
         for bank in self.banks:
             part = features[:, start : (start := start + bank.n_outputs)]

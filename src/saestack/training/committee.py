@@ -22,6 +22,7 @@ from saestack.training.boosting import Boosting
 from saestack.training.data import Data
 from saestack.training.deep import Deep
 from saestack.training.members import Candidate, Ridge, Trained
+from saestack.training.shaped_members import Judged, Task, shaped_members
 from saestack.training.supervised import SupervisedSettings, TrainedSupervised
 from saestack.training.targets import Labelled
 from saestack.training.trainer import Trainer
@@ -29,6 +30,7 @@ from saestack.training.weighing import weigh
 
 _MOST_ROWS, _UNLABELLED_ROWS, _QUANTILE_ROWS = 100_000, 16_384, 4096
 _COPIES = 6  # of a row, that members hold at one time
+_USUAL_FACTOR = 8.0  # from a ridge's indicators to logits
 
 
 class TrainedCommittee(NamedTuple):
@@ -73,7 +75,13 @@ def train_committee(
     earlier: Committee | None,
 ) -> TrainedCommittee | None:
     """None after Ctrl-C. A stack that has seen every label keeps its share of the `earlier` one."""
-    sample = _Sample.of(data, stack.labelled, stack.plan.masks, trainer.rng())
+    masks = stack.plan.masks or [np.zeros(stack.labelled.rows.n_rows, bool)]
+    sample = _Sample.of(data, stack.labelled, masks, trainer.rng())
+    shaped = _shaped(trainer, settings, data, sample, stack.labelled.n_outputs)
+    members = {"stack": stack.network} | {each.name: Network(each.layers, 0) for each in shaped}
+    if not stack.plan.masks:  # with no rows to judge by, the filters are the better bet
+        share = (_USUAL_FACTOR if settings.has_classes else 1) / len(shaped)
+        return TrainedCommittee(_seated(members, [0, *[share] * len(shaped)], sample, None), None)
     candidates = _candidates(trainer, settings, data, sample, stack.labelled.n_outputs)
     views = [sample.rows.through(partial(forward, each.front)).held() for each in candidates]
     views = [replace(view, runner=Runner()) for view in views]
@@ -87,7 +95,7 @@ def train_committee(
     jobs = [partial(try_out, member, fold) for member in numbers for fold in range(len(folds))]
     done = _in_parallel(trainer, jobs)
     trials = [done[member * len(folds) :][: len(folds)] for member in numbers]
-    outputs = [
+    outputs = [each.held_output for each in shaped] + [
         np.concatenate(
             [trials[n][i].network.forward(view.x[held]) for i, (_, held) in enumerate(folds)]
         )
@@ -107,15 +115,17 @@ def train_committee(
         return candidates[member].learner(views[member], None, setting, rng)
 
     # A regressor's linear member is wanted for its trend, whatever its weight.
-    kept = [n for n in numbers if weights[n + 1] or candidates[n].name == "linear"]
+    first = len(members)
+    kept = [n for n in numbers if weights[first + n] or candidates[n].name == "linear"]
     finished = _in_parallel(trainer, [partial(finish, number) for number in kept])
     if trainer.interrupted:
         return None
-    members = {"stack": stack.network} | {
+    seated = [n for n in range(first) if not n or weights[n]]
+    members = {name: members[name] for name in np.array([*members])[seated].tolist()} | {
         candidates[n].name: Network((*candidates[n].front, *each.network.layers), 0)
         for n, each in zip(kept, finished, strict=True)
     }
-    shares = weights[[0, *(number + 1 for number in kept)]]
+    shares = weights[[*seated, *(first + number for number in kept)]]
     trend = None
     if not settings.has_classes:  # a line is followed as far as it explains the rows at hand
         straight, best = (
@@ -128,11 +138,28 @@ def train_committee(
     return TrainedCommittee(committee, None if settings.has_classes else abs(pooled - held.y))
 
 
+def _shaped(
+    trainer: Trainer, settings: SupervisedSettings, data: Data, sample: _Sample, n_outputs: int
+) -> list[Judged]:
+    if settings.shape is None:
+        return []
+    filling, folds = Bounded.filling(sample.fill), list(map(np.flatnonzero, sample.masks))
+    labelled, everything = (
+        rows.through(filling.forward) for rows in (sample.rows, with_gaps(data, data.raw))
+    )
+    task = Task(labelled, folds, settings.loss, n_outputs)
+    found = shaped_members(trainer, settings.shape, task, everything)
+    return [each._replace(layers=(filling, *each.layers)) for each in found]
+
+
 def _candidates(
     trainer: Trainer, settings: SupervisedSettings, data: Data, sample: _Sample, n_outputs: int
 ) -> list[Candidate]:
     """Who may join the stack. The slowest come first, so that the threads end together."""
     x, rng, loss = sample.rows.x, trainer.rng(), settings.loss
+    linear = Candidate("linear", Ridge(n_outputs), (Bounded.filling(sample.fill),))
+    if settings.shape is not None:  # a line suits spectra, and a regressor follows its trend
+        return [linear] if len(settings.shape) == 2 or not settings.has_classes else []
     # A column that had no gaps in training is filled: nobody has learnt what its gaps mean.
     gapped = Bounded.filling(np.where(np.isnan(x).any(axis=0), EMPTY, sample.fill))
     others = None
@@ -150,7 +177,7 @@ def _candidates(
             "deep", Deep(loss, n_outputs, trainer, groups, units, unlabelled), (gapped, ramps)
         ),
         Candidate("trees", Boosting(loss, n_outputs, trainer), (gapped,)),
-        Candidate("linear", Ridge(n_outputs), (Bounded.filling(sample.fill),)),
+        linear,
     ]
 
 

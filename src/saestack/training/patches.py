@@ -140,7 +140,8 @@ def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
         plan.windows, samples, np.split(state.theta, cuts), strict=True
     ):
         weight, bias = sample.filters(atoms, rng.uniform(*plan.quiet, len(atoms)))
-        patterns = unit_rows(np.linalg.solve(sample.mixer, sample.pulls(atoms).T).T)
+        fitted = sample.pulls(atoms) if plan.max_iter else atoms  # with no trace of the start
+        patterns = unit_rows(np.linalg.solve(sample.mixer, fitted.T).T)
         banks.append(Bank(window, weight, bias, patterns, softness, plan.grid))
     return _standardised(tuple(banks), x)
 

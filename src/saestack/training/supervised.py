@@ -11,6 +11,7 @@ from saestack.network import start
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
+from saestack.network.patches import Shape
 from saestack.solvers.momentum import ROUGH, Pace
 from saestack.training import defaults, logs
 from saestack.training.data import Data
@@ -56,6 +57,8 @@ class SupervisedSettings:
     """For a decay that is "auto", if it is settled already."""
     evidence: int | None = None
     """The rows that such a decay is to suit, if more will come than are at hand."""
+    shape: Shape | None = None
+    """That of the picture or signal in each row. It asks for members beside any network."""
 
     @property
     def has_classes(self) -> bool:
@@ -73,7 +76,8 @@ class SupervisedSettings:
         is_usual = (
             self.solver.name == "auto" and self.fine_tune and self.pretraining != "supervised"
         )
-        return is_free and is_usual and self.stack_parameters["stack"] is None
+        is_open = is_free and is_usual and self.stack_parameters["stack"] is None
+        return is_open or self.shape is not None
 
     def for_a_batch(self, n_rows: int, n_before: int) -> "SupervisedSettings":
         """For `partial_fit`. A later batch is too brief for noise or early stopping."""

@@ -1,0 +1,132 @@
+"""The members that a committee gains when rows are pictures or signals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from saestack.compute.arrays import Floats
+from saestack.compute.rows import Block, Positions, Rows
+from saestack.network.committee import Committee
+from saestack.network.layers import Dense, Layer, forward
+from saestack.network.losses import CrossEntropy, Loss
+from saestack.network.network import Network
+from saestack.network.patches import Patches, Shape
+from saestack.training.members import as_table, weights_of
+from saestack.training.patches import PatchPlan, learn_patches, tones
+from saestack.training.spreading import spread
+from saestack.training.trainer import Trainer
+from saestack.training.weighing import calibrated
+from saestack.training.wide_ridge import moments, ridge, solve
+
+_AXIS_ROWS, _AXES, _BENDS = 1024, 256, 3072
+_BEND_SHARE = 0.5  # the bends' variance, beside the features'
+_GRAPH_ROWS, _GRAPH_AXES, _MOST_SPREAD_LABELS = 60_000, 96, 10_000
+_SPREAD_DECAY = 0.1
+
+
+class Judged(NamedTuple):
+    """A member that has learnt from all rows, and what it gives for each fold without that fold."""
+
+    name: str
+    layers: tuple[Layer, ...]
+    held_output: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Labelled `rows` on the host, scaled and with no gaps, and the positions of each fold."""
+
+    rows: Rows
+    folds: Sequence[Positions]
+    loss: Loss
+    n_outputs: int
+
+    @property
+    def targets(self) -> Block:
+        """Every row's target and weight."""
+        return Block(self.rows.first, self.rows.y, self.rows.weight)
+
+
+def shaped_members(trainer: Trainer, shape: Shape, task: Task, everything: Rows) -> list[Judged]:
+    """Filters are learnt from `everything`, which takes in the unlabelled rows."""
+    rng, n_labelled = trainer.rng(), task.rows.n_rows
+    with trainer.aside(trainer.seed) as aside:
+        patches = learn_patches(PatchPlan.of(shape), everything, aside)
+    bends = _bends(_through([patches], everything.sample(_AXIS_ROWS, rng)), rng)
+    members = [_ridge_member("patches", task, patches, bends)]
+    if len(shape) == 2:
+        members.append(_ridge_member("spectrum", task, tones(shape, everything, rng), ()))
+    has_few_labels = 1.5 * n_labelled < everything.n_rows and n_labelled <= _MOST_SPREAD_LABELS
+    if has_few_labels and isinstance(task.loss, CrossEntropy) and not trainer.interrupted:
+        members.append(_spread_member(task, everything.sample(_GRAPH_ROWS, rng), patches, bends))
+    return members
+
+
+def _through(layers: Sequence[Layer], rows: Rows) -> Floats:
+    return np.asarray(rows.through(partial(forward, layers)).held().x)
+
+
+def _bends(features: Floats, rng: np.random.Generator) -> tuple[Dense, Dense]:
+    """Random relu units on the main axes. Under a ridge they do what a kernel does."""
+    seed = int(rng.integers(2**31))
+    *_, axes = randomized_svd(features, min(_AXES, *features.shape), n_iter=1, random_state=seed)
+    weight = rng.standard_normal((len(axes), _BENDS)) * np.sqrt(3 * _BEND_SHARE / _BENDS)
+    layers = Dense(axes.T, np.zeros(len(axes)), "linear"), Dense(weight, np.zeros(_BENDS), "relu")
+    return layers[0].like(features), layers[1].like(features)
+
+
+def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense]) -> Judged:
+    """A ridge on the features, their bends, and a constant that stands for the bias."""
+    targets, n_features = task.targets, patches.n_outputs
+    weight, y = weights_of(targets), as_table(targets, task.n_outputs)
+    root, mean, constant = weight**0.5, (weight * y).mean(axis=0), n_features**0.5
+
+    def widened(block: Block) -> Floats:
+        features = patches.forward(block.x)
+        parts = [features, *[forward(bends, features)] * bool(bends)]
+        return np.hstack([*parts, np.full_like(features[:, :1], constant)])
+
+    def design(at: Positions) -> Floats:
+        z = task.rows.take(at).fill(np.empty((len(at), width), y.dtype), widened, width)
+        return np.multiply(z, root[at], out=z)
+
+    def surprise(output: Floats) -> float:
+        if not len(held):
+            return 0.0
+        loss = calibrated(task.loss, output / root[held] + mean, held_block)[1]
+        is_likelihood = isinstance(task.loss, CrossEntropy)
+        return len(held) * (loss if is_likelihood else float(np.log(loss + 1e-30)) / 2)
+
+    held, width = np.concatenate(task.folds), n_features + _BENDS * bool(bends) + 1
+    held_block, runner = task.rows.take(held).block(), task.rows.runner
+    found, output = ridge(design, width, (y - mean) * root, task.folds, surprise, runner)
+    head: Layer = Dense(found[:n_features], mean + constant * found[-1], "linear")
+    if bends:
+        bent = Network((*bends, Dense(found[n_features:-1], 0 * mean, "linear")), 0)
+        head = Committee((Network((head,), 0), bent), (1.0, 1.0))
+    return Judged(name, (patches, head), output / root[held] + mean)
+
+
+def _spread_member(task: Task, others: Rows, patches: Patches, bends: Sequence[Dense]) -> Judged:
+    """A ridge that learns the classes which spread to every row from the labelled ones."""
+    (axes, bend), runner = bends, task.rows.runner
+    points = np.vstack([_through([patches, axes], rows) for rows in (task.rows, others)])
+    known = as_table(task.targets, task.n_outputs)
+    labellings = [known * ~np.isin(range(len(known)), fold)[:, None] for fold in task.folds]
+    main = points[:, :_GRAPH_AXES] / (points[:, :_GRAPH_AXES].std(axis=0) + 1e-6) ** 0.5
+    y = np.hstack(spread(main, [*labellings, known], runner))
+
+    centre = bend.forward(points[:: -(-len(points) // _AXIS_ROWS)]).mean(axis=0)
+    mean = y.mean(axis=0)
+    gram, pulls = moments(lambda at: bend.forward(points[at]) - centre, y - mean, _BENDS, runner)
+    weight = solve(gram, pulls, _SPREAD_DECAY * float(np.trace(gram)) / len(y) or 1)
+    parts = (np.split(part, len(labellings) + 1, -1) for part in (weight, mean - centre @ weight))
+    *trials, head = (Dense(w.copy(), b, "linear") for w, b in zip(*parts, strict=True))
+    outputs = [
+        forward([bend, trial], points[fold]) for trial, fold in zip(trials, task.folds, strict=True)
+    ]
+    return Judged("spread", (patches, *bends, head), np.concatenate(outputs))
