@@ -75,6 +75,15 @@ class Familiar:
         tiny = np.minimum(self.tiny, other.tiny)
         return Familiar(lower, upper, tiny, self.is_filled & other.is_filled)
 
+    def by_channel(self, channels: int) -> "Familiar":
+        """For pictures and signals, where what one place has shown may come at any other."""
+
+        def pooled(limits: Floats, widest: np.ufunc) -> Floats:
+            return np.resize(widest.reduce(limits.reshape(-1, channels)), len(limits))
+
+        lower, upper = pooled(self.lower, np.minimum), pooled(self.upper, np.maximum)
+        return Familiar(lower, upper, pooled(self.tiny, np.minimum), self.is_filled)
+
     def warn(
         self, rows: Floats, columns: "ColumnEncoder | None", n_cells: int, *, of_range: bool
     ) -> None:

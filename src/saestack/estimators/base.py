@@ -232,6 +232,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         inputs = replace(inputs, dtype=np.dtype(self.dtype).name)
         learn = self._learn_scaling if learns else None
         data = scaled_data(trainer, inputs, matrix, weight, learn, takes_nan=self._takes_nan)
+        if (shape := self._shape(matrix.shape[1])) and (limits := data.inputs.familiar):
+            data = replace(data, inputs=replace(data.inputs, familiar=limits.by_channel(shape[-1])))
         self.inputs_, self.n_samples_seen_ = data.inputs, data.rows.n_rows
         return data
 
