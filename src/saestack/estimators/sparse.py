@@ -18,7 +18,7 @@ from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
 from saestack.solvers.gradient_check import gradient_error
-from saestack.solvers.momentum import Pace
+from saestack.solvers.momentum import BOLD
 from saestack.solvers.problem import on_host
 from saestack.training.data import Data
 from saestack.training.layer import LayerPlan, LayerSettings, TrainedLayer
@@ -263,7 +263,7 @@ class SparseAutoencoder(DecoderMixin, Estimator):
 
     def _train(self, trainer: Trainer, data: Data, solver: Solver) -> None:
         earlier = [self._trained] if self.__sklearn_is_fitted__() else []
-        (layer,) = pretrain(trainer, [self._settings], data, solver, Pace(), earlier)
+        (layer,) = pretrain(trainer, [self._settings], data, solver, BOLD, earlier)
         self._keep(data.inputs, layer)
 
     def _keep(self, inputs: Inputs, layer: TrainedLayer) -> Self:

@@ -10,12 +10,11 @@ from saestack.solvers.lbfgs import lbfgs
 from saestack.solvers.momentum import Pace, momentum
 from saestack.solvers.problem import Iterations, Problem, State, on_host
 
-_SAMPLE_ROWS = 2048
 _WARM_UP_TOL = 0.005
-_WARM_UP_FOR_BATCHES, _WARM_UP_FOR_PASSES = 8, 20  # iterations, at most
+_WARM_UP_FOR_BATCHES, _WARM_UP_FOR_PASSES = (1024, 7), (2048, 20)  # rows, and the most iterations
 
 _FEWEST_BATCHES = 4  # rows that fill no more are taken whole
-_CHEAP_PASS = 10  # batches: an exact pass over no more costs about one round of momentum
+_CHEAP_PASS = 20_480  # rows: an exact pass over no more costs about one round of momentum
 _BATCHED_WORK = 5e4  # batches × parameters from which thirty exact passes cost more than batches
 _LIKE_THE_WHOLE = 0.05  # the share by which a sample's J may differ from the exact one
 _COSTLY_TOL = 0.01  # the finest that is worth pursuing by costly passes
@@ -36,14 +35,14 @@ def auto(
     is_reduced = reduced is not problem
     has_fixed_length = pace.rounds is not None
     n_batches = problem.n_rows / pace.batch_size
-    is_pass_cheap = n_batches <= _CHEAP_PASS
+    is_pass_cheap = problem.n_rows <= _CHEAP_PASS
     is_large = n_batches > _FEWEST_BATCHES and n_batches * len(state.theta) > _BATCHED_WORK
     if is_reduced and is_pass_cheap and not has_fixed_length:
         is_large = False  # with fewer unknowns, so few exact passes are needed that they win
 
     if not state.finishing:
         if problem.is_noisy or is_large:
-            yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_BATCHES, max_iter // 2))
+            yield from _warm_up(problem, state, rng, max_iter, *_WARM_UP_FOR_BATCHES)
             reason = yield from momentum(problem, state, rng, pace, max_iter)
             if problem.is_noisy or has_fixed_length:
                 return reason
@@ -51,11 +50,12 @@ def auto(
             state.terms = on_host(problem.terms(state.theta))
             if not is_pass_cheap and abs(state.value - estimate) < _LIKE_THE_WHOLE * state.value:
                 return reason
-        elif problem.n_rows > 2 * _SAMPLE_ROWS:
-            yield from _warm_up(problem, state, rng, min(_WARM_UP_FOR_PASSES, max_iter // 2))
+        elif problem.n_rows > 2 * _WARM_UP_FOR_PASSES[0]:
+            yield from _warm_up(problem, state, rng, max_iter, *_WARM_UP_FOR_PASSES)
         state.finishing, state.values = True, []
 
-    tol = max(pace.exact_tol, _COSTLY_TOL) if is_large and not is_pass_cheap else pace.exact_tol
+    is_costly = is_large and (not is_pass_cheap or pace.patient_rounds < math.inf)
+    tol = max(pace.exact_tol, _COSTLY_TOL) if is_costly else pace.exact_tol
     # Only after batches, or with fewer unknowns, do a few dozen iterations get most of the way.
     is_soon_near = (is_large or is_reduced) and not has_fixed_length
     patience = pace.patience if is_soon_near else math.inf
@@ -63,11 +63,11 @@ def auto(
 
 
 def _warm_up(
-    problem: Problem, state: State, rng: np.random.Generator, n_iter: int
+    problem: Problem, state: State, rng: np.random.Generator, max_iter: int, size: int, n_iter: int
 ) -> Iterator[None]:
     """L-BFGS on a sample: at the start, curvature changes too fast to go without a line search."""
     if not state.warmed_up:
-        sample = problem.sample(_SAMPLE_ROWS, rng).reduced()
+        sample = problem.sample(size, rng).reduced()
         iterations = lbfgs(sample, state, sample.preconditioner(rng), _WARM_UP_TOL)
-        yield from islice(iterations, max(0, n_iter - state.iteration))
+        yield from islice(iterations, max(0, min(n_iter, max_iter // 2) - state.iteration))
         state.warmed_up, state.values = True, []

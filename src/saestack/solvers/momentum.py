@@ -7,6 +7,7 @@ On a cluster each worker takes an iteration's steps on its own part of the batch
 are averaged (local SGD; Stich, 2019).
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -46,6 +47,8 @@ class Pace:
     """The most that a step's squared length may be, in the curvature's norm, as a share of J."""
     tol: float = 0.015
     """J has levelled off when the second half of the rounds gained less than this share of it."""
+    patient_rounds: float = math.inf
+    """The rounds after which that share grows, for a J whose last per cent is of no use."""
     setback: float = 0.2
     """A round is undone if it leaves J this share above its lowest."""
     rounds: int | None = None
@@ -58,6 +61,8 @@ class Pace:
     """The iterations after which that share grows, where each of them gets a long way."""
 
 
+BOLD = Pace(1400, step=0.4, momentum=0.75, step_bound=0.014, tol=0.02)
+"""For an autoencoder: each row has many targets, so a batch's gradient bears long steps."""
 ROUGH = Pace(1024, rounds=8, exact_tol=0.03)
 """For a stage whose finer points a later one will undo."""
 
@@ -79,7 +84,7 @@ def momentum(
 
     while (rounds := state.rounds) != state.last_round:
         if state.last_round is None and (
-            _has_levelled(state.values, pace.tol) or stretch * (rounds + 1) > most_rounds
+            _has_levelled(state.values, pace) or stretch * (rounds + 1) > most_rounds
         ):
             state.last_round = min(max(round(stretch * rounds), 1), most_rounds)
         preconditioner.refresh(state.theta)
@@ -136,11 +141,12 @@ def _ceiling(values: list[float], pace: Pace) -> float:
     return (1 + pace.setback) * min(values) + _FIRST_VALUE_SHARE * pace.setback * values[0]
 
 
-def _has_levelled(values: list[float], tol: float) -> bool:
+def _has_levelled(values: list[float], pace: Pace) -> bool:
     """Whether the second half of the rounds gained little. `values[0]` is from before the first."""
     by_round = values[1:]
     if len(by_round) < _FEWEST_ROUNDS:
         return False
+    tol = pace.tol * max(1, len(by_round) / pace.patient_rounds)
     return min(by_round[: len(by_round) // 2]) - min(by_round) < tol * values[-1]
 
 

@@ -32,6 +32,7 @@ _START_ROWS = 512
 _FEW_UNITS, _FEW_COLUMNS = 3, 128  # up to these, the start decides the result, and trials are cheap
 _STARTS, _TRIAL_ITERATIONS = 6, 15
 _SAFE_DECAY = 0.2  # as a share of the λ at which a layer collapses
+_PATIENT_ROUNDS = 4
 _ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
 
 
@@ -147,6 +148,8 @@ def train_layer(
         if source.scaling_method == "none":
             _refuse_unreachable(settings.decoder, source.data_range)
 
+    if settings.weight_decay == "auto":  # then J only stands in for good codes
+        pace = replace(pace, patient_rounds=_PATIENT_ROUNDS)
     objective = Objective(replace(plan.cost(layers), noise=plan.noise), source.rows)
     layers = trainer.minimise(name, objective, layers, plan.max_iter, solver=solver, pace=pace)
     found = replace(

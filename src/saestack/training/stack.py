@@ -12,7 +12,7 @@ from saestack.network.layers import Dense, Layout
 from saestack.network.losses import SquaredError
 from saestack.network.network import Network
 from saestack.network.objective import Objective
-from saestack.solvers.momentum import Pace
+from saestack.solvers.momentum import BOLD, Pace
 from saestack.training.data import Data
 from saestack.training.diagnostics import SAMPLE_ROWS, Diagnostics, diagnose
 from saestack.training.layer import LayerInput, LayerSettings, TrainedLayer, train_layer
@@ -98,7 +98,7 @@ def unrolled(layers: Sequence[TrainedLayer]) -> list[Dense]:
 def train_stack(trainer: Trainer, plan: StackPlan, data: Data) -> TrainedStack:
     layers, decay = plan.start, None
     if not (plan.start and plan.fine_tune):  # pre-training again would undo the fine-tuning
-        layers = pretrain(trainer, plan.layers, data, plan.solver, Pace(), plan.start)
+        layers = pretrain(trainer, plan.layers, data, plan.solver, BOLD, plan.start)
     if plan.fine_tune:
         least = min(layer.plan.weight_decay for layer in layers)
         decay, start = float(chosen(plan.fine_tune_weight_decay, least)), unrolled(layers)
