@@ -12,7 +12,7 @@ from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
 from saestack.network.patches import Shape
-from saestack.solvers.momentum import ROUGH, Pace
+from saestack.solvers.momentum import BOLD, ROUGH
 from saestack.training import defaults, logs
 from saestack.training.data import Data
 from saestack.training.diagnostics import Diagnostics
@@ -80,7 +80,7 @@ class SupervisedSettings:
         return is_open or self.shape is not None
 
     def for_a_batch(self, n_rows: int, n_before: int) -> "SupervisedSettings":
-        """For `partial_fit`. A later batch is too brief for noise or early stopping."""
+        """For `partial_fit`. A later batch is too brief for noise, or to hold rows out."""
         evidence = max(n_rows + n_before, _LEAST_STREAM_ROWS)
         if not self.has_head:
             return replace(self, evidence=evidence)
@@ -90,6 +90,7 @@ class SupervisedSettings:
             decay=None,
             solver=self.solver.for_one_more_batch(n_rows, n_before),
             early_stopping=False,
+            validation_split=chosen(self.validation_split, "random"),
             fine_tune_dropout=chosen(self.fine_tune_dropout, 0.0),
             fine_tune_consistency=chosen(self.fine_tune_consistency, 0.0),
         )
@@ -144,7 +145,7 @@ def train_supervised(
         # Fine-tuning on most of the rows will undo the finer points.
         is_rough = plan.head.fine_tunes and labelled.rows.n_rows > data.rows.n_rows / 2
         pretrained = pretrain(
-            trainer, plan.layers, data, plan.head.solver, ROUGH if is_rough else Pace()
+            trainer, plan.layers, data, plan.head.solver, ROUGH if is_rough else BOLD
         )
         layers = [layer.encoder for layer in pretrained]
     layers = layers or _encoders_without_decoders(trainer, plan, labelled)
