@@ -141,7 +141,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     def score_samples(self, X: object) -> Floats:
         """Return minus each row's distance: the lower, the more abnormal.
 
-        Distances grow with the logarithm of a fault's size, and pass 1 in about 2% of normal rows.
+        Distances grow with the logarithm of a fault's size. A few normal rows in 100 pass 1.
         """
         encoders = self._network.encoders
         if self.neighbourhood_ is None:  # a file of format 1 or 2 has only the autoencoder's view
@@ -233,6 +233,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         cells, rng = Cells(self.inputs_), trainer.rng()
         rows = _sample(data.raw, rng)
         present = cells.present(rows)
+        if present.max() < 1e-9:
+            raise ValueError("Every cell of the training rows is empty.")
         self.least_present_ = 0.499 * float(np.median(present[present > 1e-9]))
         rows = rows[present >= self.least_present_]
         x = drawn_gaps(cells.scaled(rows).astype(self.inputs_.dtype), rng)
@@ -248,6 +250,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         held = as_rows(trainer.runner.on_host(), matrix, index=np.flatnonzero(weight * unseen))
         work = partial(in_pieces, held_logs, width=views.width)
         blocks = held.sample(_THRESHOLD_ROWS, rng).map(lambda block: work(block.x), views.width)
+        if not sum(map(len, blocks)):
+            raise ValueError("No held-out row has enough cells to set the threshold on.")
         return np.concatenate(blocks)
 
     def _drift_trials(

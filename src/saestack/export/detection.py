@@ -11,7 +11,7 @@ from saestack.export.layers import chain
 from saestack.export.program import Program, Term
 from saestack.network import atoms
 from saestack.network.distance import FILL_STEPS, Distance, conjugate_gradients
-from saestack.network.views import NEGLIGIBLE, SHARPNESS, Neighbourhood, Reconstruction
+from saestack.network.views import CLOSE, NEGLIGIBLE, SHARPNESS, Neighbourhood, Reconstruction
 
 Product = Callable[[Term], Term]
 
@@ -34,7 +34,7 @@ def _distance(program: Program, judge: Judge, x: Term) -> Term:
     gaps = let("gaps", Term("as_weights", Term("isnan", rows)))
     if cells.inputs.scaling.rotation is None:
         x = _filled(program, near, x, gaps)
-    rebuilt, variances = _local_code(program, near, x, None)
+    rebuilt, variances, spread = _local_code(program, near, x, None)
     whole, diagonal = _precision(program, near.whole, variances)
     cell = let("cell", whole(x - array("mean", near.whole.mean)) / Term("sqrt", diagonal))
     squares = [
@@ -46,11 +46,13 @@ def _distance(program: Program, judge: Judge, x: Term) -> Term:
             for view in views.features
         ),
     ]
+    squares = [squared + NEGLIGIBLE for squared in squares]
+    squares[1] *= spread + CLOSE
     total: Term | float = 0.0
     for squared, slope, level in zip(
         squares, judge.balance.slopes, judge.balance.levels, strict=True
     ):
-        alarm = let("alarm", Term("log", squared + NEGLIGIBLE) * float(slope) + float(level))
+        alarm = let("alarm", Term("log", squared) * float(slope) + float(level))
         lesser = Term("exp", Term("negative", Term("abs", alarm - total)))
         total = let("total", Term("maximum", alarm, total) + Term("log", lesser + 1.0))
     odd = Term(">", gaps @ array("worth", cells.worth[:, None]), 1 - judge.least_present)
@@ -96,7 +98,7 @@ def _precision(
 
 def _filled(program: Program, near: Neighbourhood, x: Term, gaps: Term) -> Term:
     known = program.let("known", Term("-", 1.0, gaps))
-    rebuilt, variances = _local_code(program, near, program.let("x", x * known), known)
+    rebuilt, variances, _ = _local_code(program, near, program.let("x", x * known), known)
     x = program.let("x", x * known + rebuilt * gaps)
     local, local_diagonal = _precision(program, near.residual, None)
     whole, whole_diagonal = _precision(program, near.whole, variances)
@@ -109,8 +111,8 @@ def _filled(program: Program, near: Neighbourhood, x: Term, gaps: Term) -> Term:
 
 def _local_code(
     program: Program, near: Neighbourhood, x: Term, known: Term | None
-) -> tuple[Term, Term]:
-    """The rebuilt rows and their variances. Here every atom has a weight, and most are 0."""
+) -> tuple[Term, Term, Term]:
+    """The rebuilt rows, their variances and spread. Here every atom has a weight, mostly 0."""
     let, points = program.let, program.array("atoms", near.atoms)
     lengths = program.array("lengths", np.square(near.atoms).sum(axis=1))
     if known is not None:
@@ -125,9 +127,8 @@ def _local_code(
     weights = let("weights", kept * (edge - squares))
     weights = let("weights", weights / Term("row_sum", weights))
     mean = let("centre", weights @ points)
-    pulls = let(
-        "pulls", weights / (_dot(program, weights, squares) * atoms.RIDGE + atoms.LEAST_SQUARE)
-    )
+    spread = _dot(program, weights, squares)
+    pulls = let("pulls", weights / (spread * atoms.RIDGE + atoms.LEAST_SQUARE))
 
     def along(v: Term) -> Term:
         parts = let("parts", pulls * (v @ Term("transpose", points) - _dot(program, v, mean)))
@@ -138,7 +139,7 @@ def _local_code(
     if known is not None:
         rebuilt += (mean + along(left)) * Term("-", 1.0, known)
     variances = weights @ program.array("variances", near.variances)
-    return let("rebuilt", rebuilt), let("variances", variances)
+    return let("rebuilt", rebuilt), let("variances", variances), spread
 
 
 def _solved(program: Program, product: Product, target: Term, free: Term | float, n: int) -> Term:

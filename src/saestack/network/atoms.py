@@ -50,6 +50,8 @@ class LocalCode:
     index: Index
     weights: Floats
     rebuilt: Floats
+    spread: Floats
+    """The weighted mean of the squared distances to the atoms."""
 
     @classmethod
     def of(cls, x: Floats, atoms: Floats, known: Mask | None = None) -> "LocalCode":
@@ -61,7 +63,8 @@ class LocalCode:
         weights /= weights.sum(axis=1, keepdims=True)
         to_mean = _mix(weights, offsets)
         offsets -= to_mean[:, None]
-        pulls = weights / (RIDGE * row_dot(weights, squares) + LEAST_SQUARE)
+        spread = row_dot(weights, squares)
+        pulls = weights / (RIDGE * spread + LEAST_SQUARE)
 
         def along(v: Floats) -> Floats:  # C v / λ
             return _mix(pulls * (offsets @ v[:, :, None])[:, :, 0], offsets)
@@ -69,7 +72,7 @@ class LocalCode:
         cells = 1.0 if known is None else known
         left = conjugate_gradients(lambda v: v + along(v), -to_mean, cells, STEPS)
         rebuilt = x - left if known is None else np.where(known, x - left, to_mean + along(left))
-        return cls(index, weights, rebuilt)
+        return cls(index, weights, rebuilt, spread[:, 0])
 
     def mean(self, by_atom: Floats) -> Floats:
         """The weighted mean, for each row, of what its atoms hold."""

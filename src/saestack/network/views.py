@@ -12,6 +12,7 @@ from saestack.network.layers import Layer, forward
 from saestack.network.network import Network
 
 NEGLIGIBLE = 0.1  # a squared distance that rounding can't reach
+CLOSE = 1e-3  # likewise, in scaled units
 SHARPNESS = 5.0  # how far the most alarmed view outweighs the others
 
 
@@ -39,7 +40,9 @@ class Reconstruction:
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhood:
-    """Two views: what the nearest atoms can't rebuild, and the one cell that fits the rest least.
+    """The local view, and that of the one cell which fits the rest least.
+
+    The local one is what the nearest atoms can't rebuild, times how far off they are.
 
     Attributes
     ----------
@@ -59,7 +62,8 @@ class Neighbourhood:
     def squared(self, x: Floats) -> list[Floats]:
         code = LocalCode.of(x, self.atoms)
         cells = self.whole.precision(code.mean(self.variances)).surprises(x - self.whole.mean)
-        return [self.residual.squared(x - code.rebuilt), cells.max(axis=1)]
+        local = self.residual.squared(x - code.rebuilt) + NEGLIGIBLE
+        return [local * (code.spread + CLOSE), cells.max(axis=1) + NEGLIGIBLE]
 
     def blame(self, x: Floats) -> Floats:
         """What each cell adds to the local distance, and its part of the distance from all rows."""
@@ -117,9 +121,9 @@ class Views:
 
     def logs(self, x: Floats) -> Floats:
         """The logarithm of each view's squared distance, for rows with no gaps."""
-        squares = [self.reconstruction.squared(x), *self.neighbourhood.squared(x)]
-        squares += [view.squared(x) for view in self.features]
-        return np.log(np.column_stack(squares) + NEGLIGIBLE)
+        squares = [self.reconstruction.squared(x) + NEGLIGIBLE, *self.neighbourhood.squared(x)]
+        squares += [view.squared(x) + NEGLIGIBLE for view in self.features]
+        return np.log(np.column_stack(squares))
 
 
 @dataclass(frozen=True, eq=False)

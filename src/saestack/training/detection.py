@@ -16,7 +16,7 @@ from saestack.training.trainer import Trainer
 
 _FILTERS = {2: 200, 3: 56}  # for signals and for pictures: about a thousand features
 _MOST_ATOMS, _FEWEST_ATOMS, _ATOM_ELEMENTS = 2048, 64, 2**22
-_ROWS_IN_ATOM = 5
+_ATOMS_A_COLUMN, _ROWS_IN_ATOM = 128, 5
 _ROWS_IN_VARIANCE = 64
 _LEAST_VARIANCE = 0.03  # of the usual one
 
@@ -61,8 +61,10 @@ def _learn_atoms(x: Floats, n_jobs: int | None, rng: np.random.Generator) -> Flo
     rows can't be solved for.
     """
     distinct = x[np.unique(x @ rng.standard_normal(x.shape[1]), return_index=True)[1]]
-    room = np.clip(_ATOM_ELEMENTS // x.shape[1], _FEWEST_ATOMS, _MOST_ATOMS)
-    seeds = rng.permutation(len(distinct))[: np.clip(2 * len(distinct) // 3, 1, room)]
+    room = min(_ATOMS_A_COLUMN * x.shape[1], _ATOM_ELEMENTS // x.shape[1], _MOST_ATOMS)
+    seeds = rng.permutation(len(distinct))[
+        : np.clip(2 * len(distinct) // 3, 1, max(room, _FEWEST_ATOMS))
+    ]
     members = np.sort(_nearest_rows(distinct[seeds], distinct, _ROWS_IN_ATOM, n_jobs))
     weights = rng.uniform(2, 3, members.shape).astype(x.dtype)
     weights /= weights.sum(axis=1, keepdims=True)
@@ -75,12 +77,12 @@ def threshold(distances: Floats, rate: float, *, is_log: bool) -> float:
     if is_log and np.ptp(distances):  # rows that resemble their neighbours count for fewer
         centred = distances - distances.mean()
         likeness = max(centred[1:] @ centred[:-1] / (centred @ centred), 0)
-        n_rows = max(n_rows * (1 - likeness) / (1 + likeness), 2)
+        n_rows = max(n_rows * (1 - likeness), 2)
     # A fresh row beats the kth largest of n with probability k/(n + 1): Weibull's quantile.
     rank = rate * (n_rows + 1)
     found = np.quantile(distances, np.clip(1 - (rank - 1) / max(n_rows - 1, 1), 0, 1))
     if rank < 1:  # too few rows to see that far, so take the tail to be exponential
-        start = np.quantile(distances, 0.75)
+        start = np.median(distances)
         excess = distances[distances >= start] - start
         found += excess.sum() * (rank ** (-1 / len(excess)) - 1)  # allowing for doubt of its scale
     return float(found)
