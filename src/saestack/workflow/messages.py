@@ -23,6 +23,8 @@ def say_model(model: "Estimator", seconds: float) -> None:
     network = f"{type(model).__name__} {'-'.join(map(str, sizes))}"
     if sizes[0] < n_features:
         network += f" on the principal components of {n_features:,} features"
+    if (committee := getattr(model, "committee_", None)) is not None:
+        network = f"{type(model).__name__}, a committee of {committee}"
     say("Model", f"{network}, trained in {seconds:.1f} s")
 
 
