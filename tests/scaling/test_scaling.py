@@ -4,8 +4,8 @@ from sklearn.datasets import load_digits
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from saestack import SparseAutoencoder
-from saestack.data.scaling_rules import METHODS
 
+METHODS = ("auto", "common", "minmax", "standard", "robust", "pca", "zca")
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -30,20 +29,6 @@ def chunk_spans(n_rows: int, width: int, unit: int) -> list[slice]:
     """Cut rows that are stored `unit` together into spans that are worth a read."""
     step = min(unit * max(1, _CHUNK_CELLS // (unit * width)), max(1, _MOST_CHUNK_CELLS // width))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-
-
-@dataclass(frozen=True)
-class SparseMatrix:
-    """A SciPy CSR matrix, made dense a block at a time."""
-
-    csr: Any
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.csr.shape)
-
-    def __getitem__(self, where: Where) -> NDArray[Any]:
-        return np.asarray(self.csr[where].toarray())
 
 
 class Chunked:
@@ -117,7 +102,7 @@ class Chunked:
             if getattr(self._last, "number", None) != number:
                 self._last.number = self._last.rows = None
                 self._last.rows, self._last.number = self.chunks[number](), number
-            yield self._last.rows[places]
+            yield np.asarray(self._last.rows[places])
 
     @cached_property
     def at_hand(self) -> tuple[Positions, NDArray[Any]]:

@@ -17,9 +17,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from saestack.compute.arrays import Array
-from saestack.compute.chunked import MOST_REUSES, Chunked, SparseMatrix, StreamedRows, Where
+from saestack.compute.chunked import MOST_REUSES, Chunked, StreamedRows, Where
 from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows, Step
 from saestack.compute.runner import Runner, Sums, running
+from saestack.compute.sparse import SparseBlock
 
 _FAN_IN = 8
 _LEAST_SHARE = 128  # rows of a batch: a worker with fewer steps no sooner, and more noisily
@@ -57,7 +58,7 @@ def _reuse_freed_memory() -> None:
 
 
 def _as_matrix(shard: Any) -> Any:
-    return SparseMatrix(shard.tocsr()) if hasattr(shard, "tocsr") else np.asarray(shard)
+    return SparseBlock.of(shard) if hasattr(shard, "tocsr") else np.asarray(shard)
 
 
 def _pick(shard: Any, places: Where) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from saestack.compute.arrays import Array, empty, like, namespace, to_numpy
 from saestack.compute.device import is_tensor
 from saestack.compute.runner import Runner, Sums
+from saestack.compute.sparse import SparseBlock
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -21,6 +22,7 @@ Positions = NDArray[np.intp]
 FEW_ROWS = 4096
 """This many rows may always be held in memory."""
 _MOST_SHUFFLED_ROWS = 2**22
+_NON_ZEROS_A_COLUMN, _SPARSE_ELEMENTS = 32, 2**21  # the aim, and the most in a dense array
 _FINER_UPLOADS = 16
 _OUTSTANDING = 5  # the `_excess` from which a plain sample can't be trusted to show the loss
 
@@ -82,6 +84,11 @@ class Rows(metaclass=_ByMatrix):
     def n_columns(self) -> int:
         return int(self.first.shape[1])
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether each block's x is a `SparseBlock`."""
+        return isinstance(self.x, SparseBlock) and isinstance(self.first, SparseBlock)
+
     @cached_property
     def total_weight(self) -> Any:
         if self.weight is None:
@@ -137,7 +144,7 @@ class Rows(metaclass=_ByMatrix):
 
     def cached(self) -> "Rows":
         """The same rows, computed once and held on the device if there is room."""
-        return self.held() if self.has_room(self.first.nbytes) else self
+        return self.held() if self.is_sparse or self.has_room(self.first.nbytes) else self
 
     def held(self) -> "Rows":
         """The same rows, computed and held on the device, whatever room that takes."""
@@ -145,8 +152,8 @@ class Rows(metaclass=_ByMatrix):
         y, weight = (
             None if v is None else self.runner.put(v[where]) for v in (self.y, self.weight)
         )
-        if self.prepare is None and not self.frozen and not self._is_uploaded:
-            x = self.runner.put(self.x[where])
+        if self.is_sparse or not (self.prepare or self.frozen or self._is_uploaded):
+            x = self.block().x
         else:
             x = empty((self.n_rows, self.n_columns), self.first)
             replace(self, y=None, weight=None).fill(x, lambda block: block.x, self.n_columns)
@@ -212,6 +219,10 @@ class Rows(metaclass=_ByMatrix):
         return (replace(self, index=order[start:stop]) for start, stop in pairwise(cuts))
 
     def _spans(self, width: int) -> list[slice]:
+        if self.is_sparse and width < self.n_columns:
+            # A block pays for a whole gradient, so it must have several non-zeros a column.
+            least = _NON_ZEROS_A_COLUMN * self.x.size // max(self.x.stored.nnz, 1)
+            return self.runner.split(self.n_rows, width, min(least, _SPARSE_ELEMENTS // width))
         # Uploads are cut finer, so that the host makes one while the device works on another.
         n_inputs = self.x.shape[1] * (_FINER_UPLOADS if self._is_uploaded else 1)
         return self.runner.split(self.n_rows, max(width, n_inputs))
@@ -219,7 +230,7 @@ class Rows(metaclass=_ByMatrix):
     @cached_property
     def _excess(self) -> Array | None:
         """Each row's squared length over an ordinary large one's, or None if none stands out."""
-        if self.prepare or self.frozen or not self.has_room(32):
+        if self.prepare or self.frozen or self.is_sparse or not self.has_room(32):
             return None  # not in memory: a pass would cost too much
         einsum = namespace(self.first).einsum
         parts = self.map(lambda block: to_numpy(einsum("ij,ij->i", block.x, block.x)), 1)

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 from saestack.compute import device as devices
 from saestack.compute.arrays import Array
+from saestack.compute.sparse import SparseBlock
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -108,9 +109,9 @@ class Runner:
 
     def put(self, array: Array) -> Array:
         """A NumPy array, moved to where the work is done."""
-        if self.device is None or not isinstance(array, np.ndarray):
+        if self.device is None or not isinstance(array, np.ndarray | SparseBlock):
             return array
-        return devices.upload(array, self.device)
+        return devices.upload(np.asarray(array), self.device)
 
     def room(self) -> int:
         """The bytes that an array may take without using the host's memory."""
@@ -120,12 +121,12 @@ class Runner:
         """The runner for work that only NumPy can do."""
         return self if self.device is None else Runner(self._host_threads, self._pool)
 
-    def split(self, n_rows: int, width: int) -> list[slice]:
+    def split(self, n_rows: int, width: int, least: int = 0) -> list[slice]:
         """Cut rows into equal blocks, for work whose widest array has `width` columns."""
         if self.device is not None:
             n_blocks = -(-n_rows * width // _DEVICE_ELEMENTS)
         else:
-            n_blocks = -(-n_rows // max(_MATMUL_ROWS, _CACHED_ELEMENTS // width))
+            n_blocks = -(-n_rows // max(least, _MATMUL_ROWS, _CACHED_ELEMENTS // width))
             threads = max(1, min(self.n_threads, n_rows * width // _THREAD_ELEMENTS))
             n_blocks += -n_blocks % threads
         n_blocks = min(n_blocks, n_rows)

@@ -116,6 +116,10 @@ class SparseBlock(NDArrayOperatorsMixin):
         rows = self.T if axis else self
         return np.full(len(rows), 1 / len(rows), np.result_type(self.dtype, np.float32)) @ rows
 
+    def var(self, axis: int) -> Any:
+        rows = self.T if axis else self
+        return (rows - rows.mean(0)).column_squares(np.full(len(rows), 1 / len(rows)))
+
     def min(self, axis: int) -> Any:
         return self.stored.min(axis).toarray() if self.is_plain else np.asarray(self).min(axis)
 

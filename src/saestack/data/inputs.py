@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Rows
+from saestack.compute.sparse import SparseBlock
 from saestack.data.familiar import Familiar, warn_of_left_out, warn_of_unseen_labels
 from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
 from saestack.data.scaling import Scaling
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 _FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
 _MEDIAN_ROWS = 1024
+_DEVIATIONS = 6
+_REACH = 0.25  # of a column's range: how far beyond it a reconstruction may lie
 _CHECKED_CELLS, _CHECKED_TABLE_CELLS = 2**13, 2**20  # little beside the work on either
 
 
@@ -49,6 +52,8 @@ class Inputs:
         Whether every training column was named by text.
     keeps_gaps : bool
         Whether empty cells reach the network as NaN, and not as ``fill``.
+    reach : ndarray of shape (2, n_features), or None
+        The least and the greatest value that a reconstruction may have.
     familiar : Familiar or None
         The limits of the training rows, beyond which later ones get a warning.
     """
@@ -60,6 +65,7 @@ class Inputs:
     has_names: bool = False
     keeps_gaps: bool = False
     familiar: Familiar | None = None
+    reach: Floats | None = None
 
     @classmethod
     def of_columns(cls, columns: "ColumnEncoder", *, has_names: bool = True) -> "Inputs":
@@ -89,9 +95,37 @@ class Inputs:
 
     def with_medians(self, raw: Rows) -> "Inputs":
         """These inputs, with the medians of a sample of ``raw`` for an array's empty cells."""
+        if raw.is_sparse:  # most of a column is zero
+            return replace(self, fill=np.zeros(self.n_features))
         x = np.sort(raw.sample(_MEDIAN_ROWS, np.random.default_rng(0)).block().x, axis=0)
         middles = np.count_nonzero(~np.isnan(x), axis=0) // 2  # NaN sorts last
         return replace(self, fill=np.nan_to_num(x[middles, np.arange(x.shape[1])].astype(float)))
+
+    def reaching(self, low: Floats, high: Floats, raw: Rows) -> "Inputs":
+        """These inputs, with a reach that takes in each feature's ends, and any earlier reach.
+
+        It has no margin below zero. Undoing a squash magnifies an error the more, the farther out
+        it is made, so there the reach ends a few deviations from the mean.
+        """
+        margin, squash = _REACH * (high - low), self.scaling.squash
+        limits = np.array([np.maximum(low - margin, np.where(low < 0, -np.inf, 0)), high + margin])
+        if squash is not None:
+            heavy, sample = squash > 0, raw.sample(_MEDIAN_ROWS, np.random.default_rng(0))
+            unit = np.maximum(-low, high)[heavy] + 1e-300  # so that no square overflows
+            x = np.asarray(sample.block().x)[:, heavy] / unit
+            bounds = x.mean(axis=0) + np.outer([-1, 1], _DEVIATIONS * x.std(axis=0))
+            limits[:, heavy] = (bounds * unit).clip(low[heavy], high[heavy])
+        low, high = limits
+        if self.reach is not None:
+            low, high = np.minimum(low, self.reach[0]), np.maximum(high, self.reach[1])
+        return replace(self, reach=np.array([low, high]))
+
+    def restore(self, scaled: Floats, rows: Floats | None = None) -> Floats:
+        """Return a reconstruction in the user's units. Counts get the totals of their `rows`."""
+        restored = self.scaling.inverse_transform(
+            scaled, None if rows is None else self.filled(rows)
+        )
+        return restored if self.reach is None else restored.clip(*self.reach, out=restored)
 
     @property
     def n_features(self) -> int:
@@ -182,18 +216,20 @@ class Prepare:
             scaled = self.scaling.transform(whole, self.dtype)
             if not _is_moderate(scaled):
                 refuse_non_finite(whole)
-                scaled = self.scaling.transform(whole).clip(-_FARTHEST, _FARTHEST)
-        if self.keeps_gaps:
+                scaled = np.asarray(self.scaling.transform(whole)).clip(-_FARTHEST, _FARTHEST)
+        if self.keeps_gaps and not isinstance(scaled, SparseBlock):
             scaled = np.where(np.isnan(rows), np.nan, scaled)
         return scaled.astype(self.dtype, copy=False)
 
 
 def _is_moderate(scaled: Floats) -> bool:
-    flat = scaled.ravel("K")
+    flat = scaled.stored.data if isinstance(scaled, SparseBlock) else scaled.ravel("K")
     return bool(flat @ flat < _FARTHEST**2)  # one quick product stands in for a test of each value
 
 
 def _filled(rows: Floats, fill: Floats | None) -> Floats:
+    if fill is not None and isinstance(rows, SparseBlock):
+        return rows.with_values(_filled(rows.stored.data, fill[rows.stored.indices]))
     if fill is None or not (gaps := np.isnan(rows)).any():
         return rows
     return np.where(gaps, fill.astype(rows.dtype), rows)

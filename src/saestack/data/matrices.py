@@ -13,12 +13,12 @@ from saestack.compute.chunked import Chunked, streaming_room
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
+from saestack.compute.sparse import SparseBlock
 from saestack.data.activations import on_host
 from saestack.data.sources import (
     Concatenation,
     Expansion,
     Matrix,
-    SparseMatrix,
     in_chunks,
     is_in_memory,
 )
@@ -46,7 +46,7 @@ def as_matrix(X: Any) -> Matrix:
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return X  # type: ignore[no-any-return]
     X = on_host(X)
-    if isinstance(X, Chunked | Concatenation | Expansion | SparseMatrix):
+    if isinstance(X, Chunked | Concatenation | Expansion | SparseBlock):
         return X
     if isinstance(X, np.memmap) and X.ndim > 2:
         return _stored(X)
@@ -57,7 +57,7 @@ def as_matrix(X: Any) -> Matrix:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values. Fill them, or pass a DataFrame with empty cells.")
     checked = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    return SparseMatrix(checked) if sparse.issparse(checked) else checked
+    return SparseBlock.of(checked) if sparse.issparse(checked) else checked
 
 
 def _stored(X: Any) -> Matrix:

@@ -6,22 +6,30 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+from scipy import sparse
+
+from saestack.compute.sparse import SparseBlock
+from saestack.errors import ParameterError
 
 Floats = NDArray[np.floating[Any]]
+
+COMMON_TOTAL = 1e4
+"""What each row of counts is made to add up to, as is usual for single cells."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A fitted model's scaling: three steps, of which most models have only the first.
+    """A fitted model's scaling: four steps, of which most models have only the second.
 
-    1. ``z = (x - offset) / scale``
-    2. ``z = squash * arcsinh(z)`` in the columns where ``squash > 0``
-    3. ``z = z @ rotation``
+    1. ``x = log1p(10000 * x / x.sum())`` in each row, for counts
+    2. ``z = (x - offset) / scale``
+    3. ``z = squash * arcsinh(z)`` in the columns where ``squash > 0``
+    4. ``z = z @ rotation``
 
     Attributes
     ----------
     method : str
-        "none", "common", "minmax", "standard", "robust", "pca" or "zca".
+        "none", "common", "minmax", "standard", "robust", "sparse", "counts", "pca" or "zca".
     offset, scale : ndarray of shape (n_features,)
     squash : ndarray of shape (n_features,), or None
         Above 0 for columns with heavy tails.
@@ -29,6 +37,8 @@ class Scaling:
         The whitening matrix.
     unrotation : ndarray of shape (n_scaled, n_features), or None
         Its inverse.
+    usual_total : float or None
+        For counts, the median of the training rows' totals.
     """
 
     method: str
@@ -37,15 +47,21 @@ class Scaling:
     squash: NDArray[np.float64] | None = None
     rotation: NDArray[np.float64] | None = None
     unrotation: NDArray[np.float64] | None = None
+    usual_total: float | None = None
 
     @classmethod
     def identity(cls, n_features: int) -> "Scaling":
         return cls("none", np.zeros(n_features), np.ones(n_features))
 
+    @property
+    def is_curved(self) -> bool:
+        """Whether an error's size in the original units depends on where it is made."""
+        return self.squash is not None or self.usual_total is not None
+
     @cached_property
     def is_identity(self) -> bool:
-        is_affine = self.squash is None and self.rotation is None
-        return is_affine and not self.offset.any() and bool((self.scale == 1).all())
+        is_plain = not self.is_curved and self.rotation is None
+        return is_plain and not self.offset.any() and bool((self.scale == 1).all())
 
     @cached_property
     def _in_float32(self) -> tuple[Floats, Floats] | None:
@@ -57,8 +73,14 @@ class Scaling:
 
     def transform(self, X: ArrayLike, dtype: DTypeLike = np.float64) -> Floats:
         """Scale rows. A large offset is removed before the cast to ``dtype``."""
+        if sparse.issparse(X):  # for users, who get an array whatever the method
+            return np.asarray(self._transform_sparse(SparseBlock.of(X), dtype))
+        if isinstance(X, SparseBlock):
+            return self._transform_sparse(X, dtype)  # type: ignore[no-any-return]
         if self.is_identity:
             return np.asarray(X, dtype=dtype)
+        if self.usual_total is not None:
+            X = _log_shares(np.asarray(X, float))
         z: Floats
         if dtype == np.float32 and self._in_float32:
             z = np.subtract(X, self._in_float32[0], dtype=np.float32)
@@ -73,8 +95,20 @@ class Scaling:
             z = z @ self.rotation
         return z.astype(dtype, copy=False)
 
-    def inverse_transform(self, Z: ArrayLike) -> NDArray[np.float64]:
-        """Return scaled rows in the original units."""
+    def _transform_sparse(self, rows: SparseBlock, dtype: DTypeLike) -> Any:
+        """Sparse too, unless the steps mix columns, squash them, or remove a large offset."""
+        is_large = self.offset.any() and not self._in_float32
+        if is_large or self.squash is not None or self.rotation is not None:
+            return self.transform(np.asarray(rows), dtype)
+        rows = rows.astype(float)
+        rows = rows if self.usual_total is None else _log_shares(rows)
+        return ((rows - self.offset) / self.scale).astype(dtype)
+
+    def inverse_transform(self, Z: ArrayLike, X: Floats | None = None) -> NDArray[np.float64]:
+        """Return scaled rows in the original units.
+
+        Rows of counts get the totals of the rows of ``X``, or without it ``usual_total``.
+        """
         x = np.array(Z, dtype=np.float64)
         if self.unrotation is not None:
             x = x @ self.unrotation
@@ -83,4 +117,19 @@ class Scaling:
             x[:, heavy] = np.sinh(np.clip(x[:, heavy] / self.squash[heavy], -300, 300))
         x *= self.scale
         x += self.offset
+        if self.usual_total is not None:
+            np.expm1(x.clip(0, np.log1p(COMMON_TOTAL), out=x), out=x)
+            x *= (self.usual_total if X is None else row_totals(X)[:, None]) / COMMON_TOTAL
         return x
+
+
+def row_totals(rows: Floats) -> Floats:
+    return rows @ np.ones(rows.shape[1])
+
+
+def _log_shares(counts: Any) -> Any:
+    if ((counts.stored.data if isinstance(counts, SparseBlock) else counts) < 0).any():
+        message = "X has negative values, and scaling='counts' can't take them. Fit with 'sparse'."
+        raise ParameterError(message, "scaling")
+    totals = row_totals(counts)[:, None]
+    return np.log1p(counts * (COMMON_TOTAL / np.where(totals == 0, 1, totals)))

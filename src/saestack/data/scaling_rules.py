@@ -1,17 +1,20 @@
 """Learn a `Scaling` from rows, and choose its method where the user has not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from saestack.compute.arrays import column_squares, column_sums
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
-from saestack.data.scaling import Floats, Scaling
+from saestack.compute.sparse import SparseBlock
+from saestack.data.scaling import Floats, Scaling, row_totals
 
-METHODS = ("auto", "common", "minmax", "standard", "robust", "pca", "zca")
+METHODS = ("auto", "common", "minmax", "standard", "robust", "sparse", "counts", "pca", "zca")
 _SAMPLE_ROWS = 2048
+_SIZE_RATIO = 4
 _WIDEST_WHITENING = 8192
 _WHITENING_FLOOR = 0.01  # of the mean variance: directions weaker than this are mostly noise
 _PIXEL_FLOOR = 1.0  # a camera's noise is far stronger; this is about the tutorial's ε = 0.1
@@ -58,6 +61,14 @@ def learn_scaling(
     n_columns = len(bounds.low)
     if method is None:
         return Scaling.identity(n_columns)
+    if method == "auto" and rows.is_sparse and not bounded:
+        method = _method_for_sparse(rows.block().x, bounds)
+    if method == "counts":
+        totals = row_totals(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
+        usual_total = float(np.median(totals))
+        return replace(Scaling.identity(n_columns), method=method, usual_total=usual_total)
+    if method == "sparse":
+        return Scaling(method, np.zeros(n_columns), _shared_scale(bounds))
     if method == "auto":
         by_column = "minmax" if bounded else "robust"
         method = "common" if _looks_like_pixels(rows, bounds) else by_column
@@ -81,8 +92,22 @@ def learn_scaling(
 
 def _moments(unit: Scaling, block: Block) -> Sums:
     x = unit.transform(block.x)
-    weight = np.ones(len(x)) if block.weight is None else block.weight
-    return {"x": weight @ x, "xx": weight @ (x * x)}
+    return {"x": column_sums(x, block.weight), "xx": column_squares(x, block.weight)}
+
+
+def _shared_scale(bounds: Bounds) -> NDArray[np.float64]:
+    """One scale, which keeps the weights of words; but no column ends far from the usual size."""
+    size = np.maximum(-bounds.low, bounds.high)
+    usual = np.median(size[size > 0]) if size.any() else 1.0
+    return np.where(size > 0, np.clip(usual, size / _SIZE_RATIO, size * _SIZE_RATIO), usual)
+
+
+def _method_for_sparse(x: SparseBlock, bounds: Bounds) -> str:
+    """One that moves no zero, unless the matrix is sparse only in its format."""
+    values = x.stored.data
+    if bounds.low.min() >= 0 and bounds.high.max() > 1 and (values % 1 == 0).all():
+        return "counts"
+    return "sparse" if 2 * len(values) < x.size else "auto"
 
 
 def _sample(rows: Rows) -> Floats:
@@ -134,7 +159,7 @@ def _whiten(standard: Scaling, rows: Rows, bounds: Bounds, method: str) -> Scali
         )
     largest = standard.scale[bounds.varies].max() if bounds.varies.any() else 1.0
     centring = Scaling(method, standard.offset, np.full(n_columns, largest))
-    covariance = rows.sum(partial(_products, centring), 1)["xx"] / rows.total_weight
+    covariance = rows.sum(partial(_products, centring), n_columns)["xx"] / rows.total_weight
     variances, directions = (part[..., ::-1] for part in np.linalg.eigh(covariance))
     floor = _PIXEL_FLOOR if _looks_like_pixels(rows, bounds) else _WHITENING_FLOOR
     deviations = np.sqrt(np.maximum(variances, 0) + (floor * variances.mean() or 1))
@@ -145,7 +170,7 @@ def _whiten(standard: Scaling, rows: Rows, bounds: Bounds, method: str) -> Scali
 
 
 def _products(centring: Scaling, block: Block) -> Sums:
-    x = centring.transform(block.x)
+    x = np.asarray(centring.transform(block.x))
     if block.weight is not None:
         x = x * np.sqrt(block.weight)[:, None]
     return {"xx": x.T @ x}

@@ -8,14 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from saestack.compute.chunked import Chunked, Where, chunk_spans
-from saestack.compute.chunked import SparseMatrix as SparseMatrix
 from saestack.compute.cluster import DaskMatrix, as_dask_array
+from saestack.compute.sparse import SparseBlock
 
 
 class Matrix(Protocol):
-    """Rows of numbers. Indexing by a slice or by positions gives a dense NumPy array."""
+    """Rows of numbers. Indexing by a slice or by positions gives an array or a `SparseBlock`."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -78,7 +79,10 @@ def _read(array: Any, span: slice, width: int) -> NDArray[Any]:
 
 
 def concatenate(parts: Sequence[Matrix]) -> Matrix:
-    """One matrix of the rows of all the parts, with none copied."""
+    """One matrix of the rows of all the parts, with no dense one copied."""
+    blocks = [part.stored for part in parts if isinstance(part, SparseBlock)]
+    if len(blocks) == len(parts):
+        return SparseBlock.of(sparse.vstack(blocks))
     if any(isinstance(part, DaskMatrix) for part in parts):
         import dask.array
 
@@ -95,7 +99,7 @@ def is_in_memory(matrix: Matrix) -> bool:
     if isinstance(matrix, Concatenation):
         return all(map(is_in_memory, matrix.parts))
     if not isinstance(matrix, np.ndarray):
-        return False
+        return isinstance(matrix, SparseBlock)
     # A view of a memory map may have lost the class, but its chain of bases has it.
     base = matrix.base
     return not isinstance(matrix, np.memmap) and (

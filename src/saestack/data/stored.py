@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from saestack.compute.chunked import Chunked
+from saestack.data.sources import Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +32,7 @@ def open_matrix(
     path : path
         A .npy, .safetensors, HDF5 or Parquet file, a Zarr store, or a folder of .npy or Parquet
         shards. Shards are taken in the order of their names, with "part-2" before "part-10".
+        A file of a sparse matrix is loaded, as a CSR array.
     variable : str, optional
         Which array of the file or the Zarr group, if it has several matrices.
     drop : sequence of str
@@ -49,6 +50,8 @@ def open_matrix(
             f"{path} can't be streamed. Give a .npy, HDF5 or Parquet file, a Zarr store, or a "
             "folder of .npy or Parquet shards; or load it with saestack.data.read_table."
         )
+    if stream.matrix is not None and not drop:
+        return stream.matrix.stored
     first = stream.pieces[0].read()
     if not isinstance(first, np.ndarray):
         shards = ParquetShards(stream, first.columns.tolist(), drop)
@@ -89,7 +92,7 @@ class ParquetShards:
         """Rows from all over the data, to learn its columns from."""
         return replace(self.stream, tidy=partial(_without, self.drop)).sample()
 
-    def matrix(self, columns: "ColumnEncoder | None") -> Chunked:
+    def matrix(self, columns: "ColumnEncoder | None") -> Matrix:
         from saestack.data.columns import ColumnEncoder
         from saestack.data.files.parquet import INDEX_COLUMN
 

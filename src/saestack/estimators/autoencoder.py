@@ -1,6 +1,7 @@
 """What the estimators that reconstruct their input share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,9 @@ from saestack.compute.arrays import Floats
 from saestack.data.inputs import Inputs, Prepare
 from saestack.data.matrices import as_matrix
 from saestack.data.scaling import Scaling
-from saestack.estimators.inference import Inference, unscale
+from saestack.estimators.inference import Inference
 from saestack.network.layers import Dense
-from saestack.training.diagnostics import variance_explained
+from saestack.training.diagnostics import SAMPLE_ROWS, share_explained, variance_explained
 
 
 class DecoderMixin(BaseEstimator):  # type: ignore[misc]
@@ -26,7 +27,7 @@ class DecoderMixin(BaseEstimator):  # type: ignore[misc]
         if codes.shape[1] != width:
             raise ValueError(f"X has {codes.shape[1]} columns, but these codes have {width}.")
         as_they_are = Prepare(Scaling.identity(width), self.inputs_.dtype)
-        job = Inference(as_they_are, decoders, partial(unscale, self.scaling_), float)
+        job = Inference(as_they_are, decoders, partial(_restored, self.inputs_, False), float)
         return job.run(codes, self.n_jobs, self.device)
 
     def reconstruct(self, X: object) -> Floats:
@@ -34,14 +35,35 @@ class DecoderMixin(BaseEstimator):  # type: ignore[misc]
 
         For a table with text columns, ``columns_.decode`` turns the result back into a table.
         """
-        rows: Floats = self._apply(X, self._network.layers, partial(unscale, self.scaling_), float)
-        return rows
+        return self._whole_job().run(self._matrix(X), self.n_jobs, self.device)
 
     def score(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the share of the scaled data's variance that the reconstruction explains."""
+        """Return the share of the scaled data's variance that the reconstruction explains.
+
+        A scaling that squashes can hide large errors. So if the reconstruction is worse than the
+        column means in the data's own units, this is the share in those units, below 0.
+        """
         layers = self._network.layers
         with self._scaled_rows(X, sample_weight) as rows:
-            return variance_explained(rows, layers)
+            share = variance_explained(rows, layers)
+            if not self.scaling_.is_curved or self.inputs_.reach is None:
+                return share
+            as_it_is = Prepare(Scaling.identity(self.inputs_.n_features), float, self.inputs_.fill)
+            raw = replace(rows, runner=rows.runner.on_host(), prepare=as_it_is)
+            raw = raw.sample(SAMPLE_ROWS, np.random.default_rng(0))
+            reconstruct = partial(self._whole_job().run, n_jobs=1, device=None)
+            own_share = share_explained(raw, reconstruct, raw.n_columns)
+        return min(share, own_share) if own_share < 0 else share
+
+    def _whole_job(self) -> Inference:
+        layers, inputs = self._network.layers, self.inputs_
+        has_totals = inputs.scaling.usual_total is not None
+        finish = partial(_restored, inputs, has_totals)
+        return Inference(inputs.prepare(), layers, finish, float, finishes_raw=has_totals)
+
+
+def _restored(inputs: Inputs, has_totals: bool, rows: Floats, output: Floats) -> Floats:
+    return inputs.restore(output, rows if has_totals else None)
 
 
 def float_type(coefs: Sequence[ArrayLike]) -> str:

@@ -29,9 +29,10 @@ from saestack.network.layers import Layer
 from saestack.network.network import Network
 from saestack.network.patches import Shape
 from saestack.training.checkpoint import Checkpoint
-from saestack.training.data import Data, filled_up, scaled_data
+from saestack.training.data import Data, filled_up, refuse_too_wide, scaled_data
+from saestack.training.defaults import layer_width
 from saestack.training.diagnostics import Diagnostics
-from saestack.training.settings import RULES, Rule, as_list, check_settings
+from saestack.training.settings import RULES, Rule, as_list, check_settings, chosen
 from saestack.training.shapes import scaling_by_channel, shape_of
 from saestack.training.trainer import Solver, Stage, Trainer
 
@@ -230,6 +231,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     ) -> Data:
         """Scale `matrix`, after learning how if asked to, and keep the inputs."""
         inputs = replace(inputs, dtype=np.dtype(self.dtype).name)
+        given = vars(self).get("n_components", vars(self).get("hidden_layer_sizes", "auto"))
+        n_units = chosen(as_list(given)[0], layer_width(matrix.shape[1]))
+        refuse_too_wide(matrix.shape[1], n_units, inputs.dtype)
         learn = self._learn_scaling if learns else None
         data = scaled_data(trainer, inputs, matrix, weight, learn, takes_nan=self._takes_nan)
         if (shape := self._shape(matrix.shape[1])) and (limits := data.inputs.familiar):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from saestack.compute.arrays import to_numpy
+from saestack.compute.arrays import to_host, to_numpy
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import running
@@ -30,10 +30,12 @@ class Inference:
     layers: Sequence[Layer]
     finish: Finish | None
     dtype: DTypeLike
+    finishes_raw: bool = False
+    """Whether `finish` is given the block in users' units instead."""
 
     def __call__(self, block: Block) -> NDArray[Any]:
         output: NDArray[Any] = to_numpy(forward(self.layers, block.x))
-        return output if self.finish is None else self.finish(to_numpy(block.x), output)
+        return output if self.finish is None else self.finish(to_host(block.target), output)
 
     def run(self, matrix: Matrix, n_jobs: int | None, device: str | None) -> NDArray[Any]:
         """The result for all rows: a lazy Dask array for a Dask array, and NumPy for the rest."""
@@ -41,14 +43,15 @@ class Inference:
             shape = self.run(np.zeros((1, matrix.shape[1])), 1, None).shape[1:]
             return matrix.map(partial(self.run, n_jobs=1, device=None), shape, self.dtype)  # type: ignore[no-any-return]
         n_rows, n_weights = matrix.shape[0], sum(layer.n_weights for layer in self.layers)
-        prepare = self.prepare
+        prepare, raw = self.prepare, matrix if self.finishes_raw else None
         if n_rows == 1 or n_rows * n_weights <= _SMALL_JOB:
             # In float32, BLAS rounds a row by its place in the block. Here float64 costs nothing.
             if n_rows <= _TINY_ROWS and n_weights <= _TINY_WEIGHTS:
                 prepare = replace(prepare, dtype=np.float64)
-            return self(Block(prepare(matrix[:]))).astype(self.dtype, copy=False)
+            block = Block(prepare(matrix[:]), None if raw is None else raw[:])
+            return self(block).astype(self.dtype, copy=False)
         with running(n_jobs, device) as runner:
-            rows = Rows(runner, matrix, prepare=prepare)
+            rows = Rows(runner, matrix, raw, prepare=prepare)
             job = replace(self, layers=[layer.like(rows.first) for layer in self.layers])
             out = np.empty((n_rows, *job(Block(rows.first[:0])).shape[1:]), self.dtype)
             rows.fill(out, job, max(layer.n_outputs for layer in self.layers))

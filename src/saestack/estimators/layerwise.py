@@ -13,7 +13,8 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.sparse import SparseAutoencoder
 from saestack.network.network import Network
 from saestack.training.layer import TrainedLayer
-from saestack.training.settings import refuse_change
+from saestack.training.layer_defaults import NARROW_UNITS
+from saestack.training.settings import chosen, refuse_change
 from saestack.training.stack import StackPlan, TrainedStack, layer_settings
 from saestack.training.trainer import Solver
 
@@ -31,7 +32,7 @@ class LayerwiseMixin(BaseEstimator):  # type: ignore[misc]
     sparsity_target: float | Sequence[float] = 0.2
     sparsity_weight: float | str | Sequence[float | str] = "auto"
     weight_decay: float | str | Sequence[float | str] = "auto"
-    masking_noise: float | Sequence[float] = 0.0
+    masking_noise: float | str | Sequence[float | str] = "auto"
     gaussian_noise: float | Sequence[float] = 0.0
     solver: str = "auto"
     max_iter: int | Sequence[int] = 400
@@ -69,7 +70,13 @@ def plan_stack(model: Estimator, usual_sizes: Sequence[int], solver: Solver) -> 
         usual_sizes = model.hidden_layer_sizes_
         refuse_change("hidden_layer_sizes", model.hidden_layer_sizes, usual_sizes)
     layers = layer_settings(model.get_params(deep=False), usual_sizes)
-    fine_tuning = model.fine_tune, model.fine_tune_weight_decay, model.fine_tune_max_iter
+    fine_tune, max_iter = model.fine_tune, model.fine_tune_max_iter
+    if fine_tune == "auto":  # a layer by itself can hardly bend a narrow code
+        is_narrow = int(layers[-1].n_components) < min(NARROW_UNITS + 1, model.inputs_.n_features)
+        is_free = all(each.weight_decay == each.sparsity_weight == "auto" for each in layers)
+        fine_tune = is_narrow and is_free and len(layers) > 1
+        max_iter = chosen(max_iter, layers[-1].max_iter)
+    fine_tuning = fine_tune, model.fine_tune_weight_decay, max_iter
     return StackPlan(layers, solver, *fine_tuning, start)
 
 

@@ -22,7 +22,7 @@ from saestack.solvers.momentum import BOLD
 from saestack.solvers.problem import on_host
 from saestack.training.data import Data
 from saestack.training.layer import LayerPlan, LayerSettings, TrainedLayer
-from saestack.training.settings import check_settings
+from saestack.training.settings import check_settings, chosen
 from saestack.training.stack import pretrain
 from saestack.training.trainer import Solver, Trainer
 
@@ -81,13 +81,15 @@ class SparseAutoencoder(DecoderMixin, Estimator):
     activation : {"sigmoid", "tanh", "satlin"}, default="sigmoid"
         f. "satlin" is z clipped to [0, 1].
     decoder : {"auto", "sigmoid", "satlin", "linear"}, default="auto"
-        g. "auto" takes a sigmoid if the scaled data lies in [0, 1], and linear if not.
+        g. "auto" takes a sigmoid if the scaled data is dense and lies in [0, 1], else linear.
     sparsity_target : float, default=0.2
         ρ, between 0 and 1.
     sparsity_weight, weight_decay : float or "auto", default="auto"
-        β and λ. "auto" derives them from the data's variance; a number is used as given.
-    masking_noise : float, default=0
-        The share of inputs that are set to zero during training, for denoising.
+        β and λ. "auto" derives them from the data's variance, and keeps them light under noise,
+        and λ also for a narrow code. A number is used as given.
+    masking_noise : float or "auto", default="auto"
+        The share of inputs that are set to zero during training, for denoising. "auto" is 0,
+        but 0.6 for a sparse matrix of over 1,000 columns if β, λ and the solver are "auto" too.
     gaussian_noise : float, default=0
         The deviation of noise added to the scaled inputs during training.
     solver : {"auto", "lbfgs"}, default="auto"
@@ -100,8 +102,10 @@ class SparseAutoencoder(DecoderMixin, Estimator):
     scaling : str, Scaling or None, default="auto"
         "common" maps all columns together to [0, 1], as suits pixels, and "minmax" each by
         itself. "standard" gives each mean 0 and variance 1; "robust" also tames heavy tails.
-        "pca" and "zca" whiten, except directions so weak that they are noise. "auto" picks
-        "common" or "robust". None leaves the data as it is.
+        "pca" and "zca" whiten, except directions so weak that they are noise. "counts" divides
+        each row by its total and takes log1p; "sparse" divides the columns by about one number.
+        Those two move no zero. "auto" picks one of them for a sparse matrix, and else "common"
+        or "robust". None leaves the data as it is.
     dtype : {"float32", "float64"}, default="float32"
         The type of the arithmetic, the weights and the codes.
     checkpoint : path, optional
@@ -125,7 +129,7 @@ class SparseAutoencoder(DecoderMixin, Estimator):
         How a DataFrame's columns become numbers.
     inputs_, network_ : Inputs, Network
         The whole model: the two attributes above and what fills an empty cell, then the layers.
-    n_components_, decoder_, sparsity_weight_, weight_decay_
+    n_components_, decoder_, sparsity_weight_, weight_decay_, masking_noise_
         The settings that were used.
     history_ : dict of str to ndarray
         "loss", "weight_decay" and "sparsity" after each iteration.
@@ -153,7 +157,7 @@ class SparseAutoencoder(DecoderMixin, Estimator):
     sparsity_target: float = 0.2
     sparsity_weight: float | str = "auto"
     weight_decay: float | str = "auto"
-    masking_noise: float = 0.0
+    masking_noise: float | str = "auto"
     gaussian_noise: float = 0.0
     solver: str = "auto"
     max_iter: int = 400
@@ -256,7 +260,10 @@ class SparseAutoencoder(DecoderMixin, Estimator):
             decoder.activation,
             Sparsity(self.sparsity_target, self.sparsity_weight_),
             self.weight_decay_,
-            Noise(self.masking_noise, self.gaussian_noise),
+            Noise(
+                chosen(self.masking_noise, getattr(self, "masking_noise_", 0.0)),
+                self.gaussian_noise,
+            ),
             self.max_iter,
         )
         return TrainedLayer(self._settings, plan, encoder, decoder, self.stages_, self.diagnostics_)
@@ -269,7 +276,7 @@ class SparseAutoencoder(DecoderMixin, Estimator):
     def _keep(self, inputs: Inputs, layer: TrainedLayer) -> Self:
         self.inputs_, self.network_ = inputs, Network((layer.encoder, layer.decoder), 1)
         self.sparsity_weight_ = layer.plan.sparsity.weight
-        self.weight_decay_ = layer.plan.weight_decay
+        self.weight_decay_, self.masking_noise_ = layer.plan.weight_decay, layer.plan.noise.masking
         self.stages_, self.diagnostics_ = list(layer.stages), list(layer.diagnostics)
         warn_of_collapse(layer)
         return self

@@ -14,7 +14,7 @@ from saestack.estimators.sparse import SparseAutoencoder
 from saestack.network.network import Network
 from saestack.training import defaults
 from saestack.training.data import Data
-from saestack.training.settings import PER_LAYER
+from saestack.training.settings import AUTO, PER_LAYER, RULES
 from saestack.training.stack import train_stack, unrolled
 from saestack.training.trainer import Solver, Trainer
 
@@ -31,12 +31,13 @@ class StackedAutoencoder(LayerwiseMixin, DecoderMixin, Estimator):
         As in `SparseAutoencoder`: one value, or a sequence with one for each layer.
     masking_noise, gaussian_noise, max_iter
         Likewise.
-    fine_tune : bool, default=False
+    fine_tune : bool or "auto", default="auto"
         Whether to then train all encoders and decoders together, on the reconstruction error.
+        "auto" does so for a stack that narrows to 32 units or fewer, unless a penalty is given.
     fine_tune_weight_decay : float or "auto", default="auto"
-        "auto" takes the least of the layers' λ.
+        "auto" takes the least of the layers' λ, or more where rows are few.
     fine_tune_max_iter : int or "auto", default="auto"
-        "auto" is 400.
+        "auto" is 400, or with ``fine_tune="auto"`` the last layer's ``max_iter``.
     solver, warm_start, scaling, dtype, checkpoint, random_state, n_jobs, device, verbose
         As in `SparseAutoencoder`.
 
@@ -61,9 +62,11 @@ class StackedAutoencoder(LayerwiseMixin, DecoderMixin, Estimator):
     """
 
     _: KW_ONLY
-    fine_tune: bool = False
+    fine_tune: bool | str = "auto"
     fine_tune_weight_decay: float | str = "auto"
     fine_tune_max_iter: int | str = "auto"
+
+    _rules = RULES | {"fine_tune": RULES["fine_tune"] | AUTO}
 
     def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from X, of shape (n_rows, n_columns). ``y`` is ignored."""

@@ -156,7 +156,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
     def components_(self) -> Floats:
         """The atoms in the data's own units."""
         scaling, atoms = self.scaling_, self.coefs_[1]
-        if scaling.squash is not None:
+        if scaling.is_curved:
             raise AttributeError(
                 f"Under this model's {scaling.method!r} scaling, what a unit adds depends on the "
                 "row, so there are no components_. Fit it with scaling='standard'."
@@ -192,7 +192,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
             raise ValueError(
                 f"X has {codes.shape[1]} columns, but these codes have {self.n_components_}."
             )
-        return self.scaling_.inverse_transform(codes @ self.coefs_[1] + self.intercepts_[1])
+        return self.inputs_.restore(codes @ self.coefs_[1] + self.intercepts_[1])
 
     @classmethod
     def from_weights(

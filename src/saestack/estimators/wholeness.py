@@ -72,6 +72,7 @@ def _check_inputs(inputs: Inputs) -> int:
     n_features = inputs.n_features if inputs.columns is None else _n_features(inputs)
     _require(inputs.dtype in ("float32", "float64"), "inputs_.dtype")
     _require(inputs.fill is None or inputs.fill.shape == (n_features,), "inputs_.fill")
+    _require(inputs.reach is None or inputs.reach.shape == (2, n_features), "inputs_.reach")
     return _check_scaling("scaling_", inputs.scaling, n_features)
 
 
@@ -92,6 +93,7 @@ def _check_scaling(name: str, scaling: Scaling, n_columns: int) -> int:
     for part in ("offset", "scale", *["squash"] * (scaling.squash is not None)):
         _check_floats(f"{name}.{part}", getattr(scaling, part), n_columns)
     _require(bool(scaling.scale.all()), f"{name}.scale")
+    _check_floats(f"{name}.usual_total", scaling.usual_total or 0)
     if scaling.rotation is None:
         _require(scaling.unrotation is None, f"{name}.unrotation")
         return n_columns

@@ -25,7 +25,7 @@ def program_of(model: Estimator, encoded: bool) -> Program:
     x = given = program.let("x", Term("floats", Term("name", "X")))
     if fill_values is not None:
         x = program.let("x", Term("where", Term("isnan", x), program.array("fill", fill_values), x))
-    x = scale(model.scaling_, program, x)
+    raw, x = x, scale(model.scaling_, program, x)
     codes = chain(network.encoders, program, x, "encoder")
     codes = program.output("codes", codes, network.sizes[network.n_encoders])
     if not network.top:
@@ -48,7 +48,11 @@ def program_of(model: Estimator, encoded: bool) -> Program:
         else:
             program.output("prediction", targets, network.sizes[-1])
     else:
-        program.output("reconstruction", unscale(model.scaling_, program, last), program.n_features)
+        rebuilt = unscale(model.scaling_, program, last, x=raw)
+        if (reach := model.inputs_.reach) is not None:
+            least, greatest = map(program.array, ("least", "greatest"), reach)
+            rebuilt = Term("minimum", Term("maximum", program.let("y", rebuilt), least), greatest)
+        program.output("reconstruction", rebuilt, program.n_features)
     if isinstance(model, AutoencoderOutlierDetector):
         detect(model, program, x)
     return program

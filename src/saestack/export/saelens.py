@@ -120,7 +120,7 @@ def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
             "This model encodes a table's columns, which SAELens's format can't hold. "
             "Fit it on a matrix of numbers."
         )
-    if scaling.squash is not None:
+    if scaling.is_curved:
         raise ValueError(
             f"This model's {scaling.method!r} scaling squashes heavy tails, which SAELens's format "
             "can't hold. Fit it with scaling='standard'."

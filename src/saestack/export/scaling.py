@@ -1,12 +1,17 @@
 """The formulas of a `Scaling`, and of its inverse."""
 
+import math
+
 import numpy as np
 
-from saestack.data.scaling import Scaling
+from saestack.data.scaling import COMMON_TOTAL, Scaling
 from saestack.export.program import Program, Term
 
 
 def scale(scaling: Scaling, program: Program, x: Term) -> Term:
+    if scaling.usual_total is not None:
+        total = Term("maximum", Term("row_sum", x), 1e-30)
+        x = program.let("x", Term("log", x / total * COMMON_TOTAL + 1))
     offset, unit = program.array("offset", scaling.offset), program.array("scale", scaling.scale)
     x = program.let("x", (x - offset) / unit)
     if scaling.squash is not None:
@@ -19,7 +24,10 @@ def scale(scaling: Scaling, program: Program, x: Term) -> Term:
     return program.let("x", Term("as_weights", x))
 
 
-def unscale(scaling: Scaling, program: Program, a: Term, prefix: str = "") -> Term:
+def unscale(
+    scaling: Scaling, program: Program, a: Term, prefix: str = "", x: Term | None = None
+) -> Term:
+    """Counts get the totals of the rows `x`, or without them the usual total."""
     y = Term("as_input", a)
     if scaling.unrotation is not None:
         y = program.let("y", y @ program.array("unrotation", scaling.unrotation))
@@ -27,4 +35,8 @@ def unscale(scaling: Scaling, program: Program, a: Term, prefix: str = "") -> Te
         stretched = Term("sinh", Term("clip", y / Term("array", "squash"), -300, 300))
         y = program.let("y", Term("where", Term("array", "heavy"), stretched, y))
     unit = program.array(f"{prefix}scale", scaling.scale)
-    return y * unit + program.array(f"{prefix}offset", scaling.offset)
+    y = y * unit + program.array(f"{prefix}offset", scaling.offset)
+    if scaling.usual_total is not None:
+        shares = (Term("exp", Term("clip", y, 0, math.log1p(COMMON_TOTAL))) - 1) / COMMON_TOTAL
+        y = shares * (scaling.usual_total if x is None else Term("row_sum", x))
+    return y

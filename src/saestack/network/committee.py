@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from saestack.compute.arrays import Array, like, namespace, to_numpy
+from saestack.compute.sparse import SparseBlock
 from saestack.network.network import Network
 
 EMPTY = -1e18
@@ -82,6 +83,11 @@ class Bounded:
     n_outputs = n_weights = n_inputs
 
     def forward(self, x: Array) -> Array:
+        if isinstance(x, SparseBlock) and x.is_plain and self.low.max() <= 0 <= self.high.min():
+            at = x.stored.indices  # zeros stay as they are
+            return x.with_values(
+                Bounded(self.fill[at], self.low[at], self.high[at]).forward(x.stored.data)
+            )
         xp = namespace(x)
         return xp.where(xp.isnan(x), self.fill, xp.minimum(xp.maximum(x, self.low), self.high))
 

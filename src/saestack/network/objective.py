@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from saestack.compute.arrays import Array, column_sums, inner, like, plus_product, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
+from saestack.compute.sparse import SparseBlock
 from saestack.network import least_squares
 from saestack.network.cost import BlockPass, Cost, weighted
 from saestack.network.curvature import Preconditioner
@@ -74,7 +75,7 @@ class Objective:
             return self._in_two_passes(work)
         if cost.sparsity:
             return self._in_one_pass(work, cost.sparsity)
-        return self.rows.sum(work, max(cost.layout.sizes))
+        return self.rows.sum(work, self._width)
 
     def _terms(self, theta: Array, sums: Sums) -> Terms:
         cost = self.cost
@@ -104,9 +105,22 @@ class Objective:
             outs[-1].bias[:] = 0
         return summed
 
+    @cached_property
+    def _dense_sizes(self) -> tuple[int, ...]:
+        """The layout's sizes, with 0 for an input or an output that is never made dense."""
+        (first, *hidden, last), rows = self.cost.layout.sizes, self.rows
+        if rows.is_sparse and isinstance(self.cost.noise(rows.first, (0,)), SparseBlock):
+            is_factored = rows.y is None and self.cost.layout.activations[-1] == "linear"
+            first, last = 0, 0 if is_factored else last
+        return first, *hidden, last
+
+    @property
+    def _width(self) -> int:
+        return max(self._dense_sizes)
+
     @property
     def _can_keep_codes(self) -> bool:
-        width = sum(self.cost.layout.sizes[:-1])
+        width = sum(self._dense_sizes[:-1])
         return self.n_rows * width <= _KEPT_ELEMENTS and self.rows.has_room(4 * width)
 
     def _in_two_passes(self, work: BlockPass) -> Sums:
@@ -117,7 +131,7 @@ class Objective:
             trace = work.encode(block)
             return _Encoded(block, trace, widen(column_sums(trace[1], block.weight)))
 
-        kept = self.rows.map(encode, max(cost.layout.sizes))
+        kept = self.rows.map(encode, self._width)
         if cost.solve_output:
             self._solve_output(work.theta, kept)
         if cost.sparsity is None:
@@ -159,7 +173,7 @@ class Objective:
     def _in_one_pass(self, work: BlockPass, sparsity: Sparsity) -> Sums:
         """Where the codes can't be kept: sum ∂ρ̂/∂θ too, and scale it by the KL slope afterwards."""
         layout = self.cost.layout
-        sums = self.rows.sum(work.with_code_sums, max(layout.sizes))
+        sums = self.rows.sum(work.with_code_sums, self._width)
         penalty = sparsity(sums["codes"] / self.rows.total_weight, layout.activations[0])
         if work.with_gradient:
             encoder, slope = layout.unpack(sums["gradient"])[0], like(penalty.slope, work.theta)

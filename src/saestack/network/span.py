@@ -14,6 +14,7 @@ from saestack.network.layers import Dense, Layout
 from saestack.network.objective import Objective
 
 _MOST_ROWS = 2048  # finding the span takes time that grows with the cube of the rows
+_MOST_CELLS = 2**23  # of the basis, which is dense even if the rows are not
 _COLUMNS_A_ROW = 3  # with fewer, too little is saved
 _ROUNDING = 1e-12  # an eigenvalue below this share of the largest is no direction
 _MOST_LOST = 1e-4  # the share of ‖W‖² that may lie outside the span
@@ -31,6 +32,7 @@ class RowSpan:
         rows, has_decoder = objective.rows, objective.rows.y is None
         if (
             rows.n_rows > min(_MOST_ROWS, rows.n_columns / _COLUMNS_A_ROW)
+            or (rows.is_sparse and rows.n_rows * rows.n_columns > _MOST_CELLS)
             or objective.is_noisy
             or not rows.has_room(rows.first.nbytes)
             or (has_decoder and layers[-1].activation != "linear")

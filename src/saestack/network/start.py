@@ -26,17 +26,29 @@ def uniform_layer(n_in: int, n_out: int, activation: str, rng: np.random.Generat
 
 
 def fitted_encoder(
-    sample: Floats, n_units: int, activation: str, activity: float, rng: np.random.Generator
+    sample: Floats,
+    n_units: int,
+    activation: str,
+    activity: float,
+    rng: np.random.Generator,
+    noise: float = 0.0,
 ) -> Dense:
     """Random mixtures of the rows in `sample`, with biases that make ρ̂ about `activity`.
 
-    So a column that never varies gets no weight, and no unit starts out saturated.
+    So a column that never varies gets no weight, and no unit starts out saturated. Against
+    Gaussian `noise` the mixtures go through Wiener's filter, and the units start more bent:
+    otherwise they see only the strongest directions, and stay a linear filter.
     """
     mean = sample.mean(axis=0)
     centred = sample - mean
-    weight = centred.T @ rng.standard_normal((len(sample), n_units), dtype=sample.dtype)
+    mixtures = rng.standard_normal((len(sample), n_units), dtype=sample.dtype)
+    if noise:
+        products = centred @ centred.T / len(sample)
+        floor = noise**2 + 1e-4 * np.trace(products)
+        mixtures = np.linalg.solve(products + floor * np.eye(len(sample)), mixtures)
+    weight = centred.T @ mixtures
     weight /= np.abs(weight).max() or 1
-    spread = _SPREAD * np.exp(_SCATTER * rng.standard_normal(n_units))
+    spread = (2 if noise else 1) * _SPREAD * np.exp(_SCATTER * rng.standard_normal(n_units))
     return _encoder(weight, mean, (centred @ weight).std(axis=0), spread, activation, activity)
 
 

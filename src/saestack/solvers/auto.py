@@ -40,6 +40,7 @@ def auto(
     if is_reduced and is_pass_cheap and not has_fixed_length:
         is_large = False  # with fewer unknowns, so few exact passes are needed that they win
 
+    state.warmed_up |= not pace.warms_up
     if not state.finishing:
         if problem.is_noisy or is_large:
             yield from _warm_up(problem, state, rng, max_iter, *_WARM_UP_FOR_BATCHES)

@@ -17,6 +17,7 @@ from saestack.solvers.problem import (
 )
 
 _MEMORY = 10  # pairs of steps and changes
+_REMEMBERED = 2**24  # numbers in the steps: a vast θ gets fewer pairs
 _REFRESH_EVERY = 10  # iterations
 _SHORT_WINDOW, _LONG_WINDOW = 4, 8  # iterations, over which J's fall is judged
 _FINE_TOL = 0.005
@@ -38,7 +39,7 @@ def lbfgs(
     state.terms = on_host(terms)
     if not math.isfinite(state.value):
         raise FloatingPointError("the objective is not finite at the starting point")
-    memory = CurvatureMemory(state.theta, _MEMORY)
+    memory = CurvatureMemory(state.theta, max(3, min(_MEMORY, _REMEMBERED // len(state.theta))))
     next_refresh = 0
     # A fine tolerance must outlast a plateau, or the slow first steps after another solver.
     may_stall = patience == math.inf or state.iteration > 0

@@ -55,6 +55,8 @@ class Pace:
     """A fixed number of rounds, for a run whose end J should not decide."""
     wind_down: float = 2.0
     """The rounds that follow once J has levelled off, as a multiple of those before."""
+    warms_up: bool = True
+    """False for a start that is already near, which L-BFGS on a sample would only overfit."""
     exact_tol: float = 0.002
     """Without batches, the run ends when a few iterations gain less than this share of J."""
     patience: float = 29

@@ -12,6 +12,7 @@ import numpy as np
 from saestack.compute.arrays import Array, like, namespace, to_numpy
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
+from saestack.compute.sparse import SparseBlock
 from saestack.solvers.problem import State
 from saestack.storage.atomic import check_writable
 from saestack.storage.treefile import TreeFile
@@ -100,8 +101,11 @@ def _fingerprint(value: Any) -> int:
 
 def _hash_block(block: Block) -> Sums:
     """A hash of each value and its place, which adds up alike however the rows are cut."""
-    bits = block.x.astype(np.float64).view(np.uint64)
+    x = block.x.astype(np.float64)
+    bits = (x.stored.data if isinstance(x, SparseBlock) else x).view(np.uint64)
     bits ^= bits >> np.uint64(32)
+    if isinstance(x, SparseBlock):
+        bits = x.with_values(bits)
     by_row = bits @ _odd_multipliers(0, bits.shape[1])
     by_row ^= by_row >> np.uint64(32)
     return {"hash": int(by_row @ _odd_multipliers(block.start, len(bits)))}

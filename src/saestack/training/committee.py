@@ -21,7 +21,8 @@ from saestack.network.ramps import Ramps
 from saestack.training.boosting import Boosting
 from saestack.training.data import Data
 from saestack.training.deep import Deep
-from saestack.training.members import Candidate, Ridge, Trained
+from saestack.training.layer_defaults import is_wide
+from saestack.training.members import Candidate, Ridge, SparseRidge, Trained
 from saestack.training.shaped_members import Judged, Task, shaped_members
 from saestack.training.supervised import SupervisedSettings, TrainedSupervised
 from saestack.training.targets import Labelled
@@ -54,9 +55,11 @@ class _Sample:
     ) -> "_Sample":
         raw, is_held = labelled.raw, np.any(masks, axis=0)
         size = min(raw.room // (_COPIES * data.rows.first.nbytes), _MOST_ROWS)
+        size = raw.n_rows if (stays_sparse := is_wide(data.rows)) else size
         order = np.argsort(rng.random(raw.n_rows) - is_held)
         chosen = np.sort(order[: max(size, 2 * is_held.sum())])
-        rows = with_gaps(data, raw.take(chosen)).held()
+        rows = with_gaps(data, raw.take(chosen))
+        rows = (rows.through(np.asarray) if rows.is_sparse and not stays_sparse else rows).held()
         assert data.inputs.fill is not None
         fill = np.asarray(data.inputs.prepare()(data.inputs.fill[None]))[0]
         return cls(rows, [mask[chosen] for mask in masks], fill)
@@ -158,13 +161,16 @@ def _candidates(
     """Who may join the stack. The slowest come first, so that the threads end together."""
     x, rng, loss = sample.rows.x, trainer.rng(), settings.loss
     linear = Candidate("linear", Ridge(n_outputs), (Bounded.filling(sample.fill),))
+    if sample.rows.is_sparse:  # the others would make the rows dense
+        return [linear._replace(learner=SparseRidge(n_outputs))]
     if settings.shape is not None:  # a line suits spectra, and a regressor follows its trend
         return [linear] if len(settings.shape) == 2 or not settings.has_classes else []
     # A column that had no gaps in training is filled: nobody has learnt what its gaps mean.
     gapped = Bounded.filling(np.where(np.isnan(x).any(axis=0), EMPTY, sample.fill))
     others = None
     if data.rows.n_rows > 1.5 * len(x) and len(x) < _UNLABELLED_ROWS and settings.has_classes:
-        others = gapped.forward(with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, rng).block().x)
+        others = with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, rng).block().x
+        others = gapped.forward(np.asarray(others))
     seen = x if others is None else np.vstack([x, others])
     seen = gapped.forward(seen[rng.permutation(len(seen))[:_QUANTILE_ROWS]])
     ramps = Ramps.learn(seen, sample.fill)

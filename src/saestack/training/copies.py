@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saestack.compute.rows import Block, Rows
+from saestack.compute.sparse import SparseBlock
 
 _HASH_BYTES = 8
-_SAMPLE_ROWS = 1024
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**22
 
 
 def find_originals(rows: Rows) -> NDArray[np.intp] | None:
@@ -21,12 +22,16 @@ def find_originals(rows: Rows) -> NDArray[np.intp] | None:
         return None
     # Columns of a few levels repeat rows by chance, as new rows will too.
     alike = (times * (times - 1.0)).sum() / (len(hashes) * (len(hashes) - 1))
-    sample = np.nan_to_num(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
+    size = np.clip(_SAMPLE_CELLS // rows.n_columns, 16, _SAMPLE_ROWS)
+    sample = np.nan_to_num(np.asarray(rows.sample(size, np.random.default_rng(0)).block().x))
     return firsts[kinds] if _alike_by_chance(sample) < alike / 20 else None
 
 
 def _hashes(block: Block) -> NDArray[np.uint64]:
-    rows = block.x if block.y is None else np.column_stack([block.x, block.y])
+    x = block.x
+    if isinstance(x, SparseBlock):  # a random mixture of its values stands for a row
+        x = x @ np.random.default_rng(0).random((x.shape[1], 1))
+    rows = x if block.y is None else np.column_stack([x, block.y])
     bits = np.array(rows, np.float64).view(np.uint64)
     bits ^= bits >> 32  # round numbers differ only in their high bits, which a product would lose
     return bits @ np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)

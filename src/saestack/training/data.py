@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import psutil
 
 from saestack.compute.arrays import Floats, to_numpy
 from saestack.compute.rows import Rows
@@ -23,6 +24,7 @@ Recent = dict[str, Floats]
 _LARGEST = np.finfo(np.float64).max / 4  # beyond this, a column's range may overflow
 _LARGEST_SCALED = 1e12  # beyond this, sums of squares may overflow in float32
 _LEAST_BATCH = 64
+_WEIGHT_COPIES = 12  # an encoder and a decoder, each with its gradient, steps and earlier values
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,8 @@ def scaled_data(
     _refuse_unscalable(ends)
     if learn_scaling is not None:
         inputs = replace(inputs, scaling=learn_scaling(whole, bounds))
+    if inputs.scaling.method != "none":
+        inputs = inputs.reaching(bounds.low, bounds.high, whole)
     data_range = _scaled_range(inputs.scaling, ends)
     known = inputs.familiar
     familiar = Familiar.learn(ends[0], ends[1], inputs.scaling.scale, None if known else matrix)
@@ -76,6 +80,17 @@ def scaled_data(
         prepare=None if is_ready and inputs.scaling.is_identity else inputs.prepare(),
     )
     return Data(inputs, rows.cached(), raw, data_range)
+
+
+def refuse_too_wide(n_columns: int, n_units: int, dtype: str) -> None:
+    """A sparse matrix can be tiny, and yet ask for more weights than any memory holds."""
+    needed = _WEIGHT_COPIES * n_columns * n_units * np.dtype(dtype).itemsize
+    if needed > (memory := psutil.virtual_memory().total):
+        raise ValueError(
+            f"Training {n_units:,} units on {n_columns:,} columns needs about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB. Leave out the "
+            "rarest columns, or ask for fewer units."
+        )
 
 
 def _refuse_unscalable(ends: Floats) -> None:
@@ -97,7 +112,7 @@ def _scaled_range(scaling: Scaling, ends: Floats) -> tuple[float, float]:
             "train on. Fit afresh with scaling='auto'.",
             "scaling",
         )
-    if scaling.rotation is not None:  # it mixes the columns, so their ends say nothing
+    if scaling.rotation is not None or scaling.usual_total is not None:  # they mix the columns
         return -np.inf, np.inf
     return float(scaled.min()), float(scaled.max())
 

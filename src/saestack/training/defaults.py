@@ -32,21 +32,6 @@ def supervised_sizes(n_rows: int, n_columns: int, can_hold_out: bool) -> tuple[i
     return (max(min(layer_width(n_columns), n_rows), 96),) * (1 + can_hold_out)
 
 
-def decoder(low: float, high: float) -> str:
-    """A sigmoid for values that fill its range, such as pixels and codes; else linear."""
-    return "sigmoid" if low >= 0 and 0.5 <= high <= 1 else "linear"
-
-
-def sparsity_weight(variances: Floats, n_units: int) -> float:
-    """β, in step with the variance that each unit has to explain."""
-    return 10 * float(variances.sum()) / n_units
-
-
-def weight_decay(variances: Floats, n_units: int) -> float:
-    """λ, small beside the variance of a code, and beside what a unit gains by its weights."""
-    return min(2e-3, 0.1 * float(variances.mean() * variances.sum()) / n_units)
-
-
 def supervised_decay(
     variances: Floats, n_rows: int, n_outputs: int, activation: str, is_consistent: bool
 ) -> float:

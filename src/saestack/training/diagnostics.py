@@ -1,17 +1,17 @@
 """How a fitted layer's units behave, and how much of their input they explain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import Array, column_sums, like, namespace, to_numpy, widen
+from saestack.compute.arrays import Array, column_squares, column_sums, like, to_numpy, widen
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
-from saestack.network.cost import weighted
-from saestack.network.layers import Dense, Layer, forward
+from saestack.network.backprop import forward_trace
+from saestack.network.layers import Dense, Layer
 from saestack.network.sparsity import activity
 from saestack.network.topk_start import Crowd
 
@@ -94,10 +94,17 @@ def variance_explained(rows: Rows, layers: Sequence[Layer], crowd: Crowd | None 
     """1 − Σ‖x̂ − x‖² / Σ‖x − x̄‖² over all rows or the crowd's, or 0 where they are all the same."""
     layers = [layer.like(rows.first) for layer in layers]
     width = max(layer.n_outputs for layer in layers)
+    return share_explained(rows, partial(_output, layers), width, crowd)
+
+
+def share_explained(
+    rows: Rows, reconstruct: Callable[[Array], Array], width: int, crowd: Crowd | None = None
+) -> float:
+    """As `variance_explained`, for any function of a block whose widest array has `width`."""
     if crowd:
         crowd = crowd._replace(middle=like(crowd.middle, rows.first))
-    origin = crowd.middle if crowd else _heaviest(rows)
-    sums = rows.sum(partial(_errors, layers, origin, crowd), width)
+    origin = crowd.middle if crowd else like(to_numpy(_heaviest(rows))[0], rows.first)
+    sums = rows.sum(partial(_errors, reconstruct, origin, crowd), width)
     variance = float((sums["xx"] - sums["x"] ** 2 / sums["weight"]).sum())
     return 1 - float(sums["error"].sum()) / variance if variance > 0 else 0.0
 
@@ -111,9 +118,19 @@ def _heaviest(rows: Rows) -> Array:
     return rows.block(slice(position, position + 1)).x
 
 
-def _errors(layers: Sequence[Layer], origin: Array, crowd: Crowd | None, block: Block) -> Sums:
-    residual, x = forward(layers, block.x) - block.x, block.x - origin
-    ones = namespace(residual).ones_like(residual[:, :1])
-    weight = weighted(ones * crowd.holds(block.x)[:, None] if crowd else ones, block)[:, 0]
-    parts = {"error": residual * residual, "x": x, "xx": x * x, "weight": ones}
-    return {name: widen(column_sums(part, weight)) for name, part in parts.items()}
+def _output(layers: Sequence[Layer], x: Array) -> Array:
+    return forward_trace(layers, [x], target=x)[-1]
+
+
+def _errors(
+    reconstruct: Callable[[Array], Array], origin: Array, crowd: Crowd | None, block: Block
+) -> Sums:
+    residual, x = reconstruct(block.x) - block.x, block.x - origin
+    weight = like(np.ones(len(x)), x) if block.weight is None else block.weight
+    weight = weight * crowd.holds(block.x) if crowd else weight
+    return {
+        "error": widen(column_squares(residual, weight)),
+        "x": widen(column_sums(x, weight)),
+        "xx": widen(column_squares(x, weight)),
+        "weight": widen(weight).sum(),
+    }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from saestack.compute.arrays import to_host
 from saestack.compute.rows import Rows
 from saestack.errors import ParameterError
 from saestack.network import start
@@ -17,7 +18,7 @@ from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.network.sparsity import Sparsity
 from saestack.solvers.momentum import Pace
-from saestack.training import defaults
+from saestack.training import defaults, layer_defaults
 from saestack.training.diagnostics import (
     SAMPLE_ROWS,
     Diagnostics,
@@ -31,6 +32,8 @@ from saestack.training.trainer import Solver, Stage, Trainer
 _START_ROWS = 512
 _FEW_UNITS, _FEW_COLUMNS = 3, 128  # up to these, the start decides the result, and trials are cheap
 _STARTS, _TRIAL_ITERATIONS = 6, 15
+_SPARSE_START_ROWS = 2**15  # rare columns show only among many
+_DENOISING_ACTIVITY = 0.03  # units that are nearly off pass what is strong, and stop what is weak
 _SAFE_DECAY = 0.2  # as a share of the λ at which a layer collapses
 _PATIENT_ROUNDS = 4
 _ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
@@ -46,7 +49,7 @@ class LayerSettings:
     sparsity_target: float
     sparsity_weight: float | str
     weight_decay: float | str
-    masking_noise: float
+    masking_noise: float | str
     gaussian_noise: float
     max_iter: int
 
@@ -91,22 +94,35 @@ class LayerInput:
 
 
 def plan_layer(
-    settings: LayerSettings, moments: Moments, data_range: tuple[float, float]
+    settings: LayerSettings, moments: Moments, source: LayerInput, solver: Solver
 ) -> LayerPlan:
     """Settle what is "auto" by a sample of the layer's input."""
-    n_units = int(chosen(settings.n_components, defaults.code_width(len(moments.mean))))
+    variances, target = moments.variances, settings.sparsity_target
+    n_units = int(chosen(settings.n_components, defaults.code_width(len(variances))))
+    is_free = solver.name == settings.weight_decay == settings.sparsity_weight == "auto"
+    masking = (
+        layer_defaults.WIDE_MASKING if is_free and layer_defaults.is_wide(source.rows) else 0.0
+    )
+    noise = Noise(chosen(settings.masking_noise, masking), settings.gaussian_noise)
+    decoder = layer_defaults.decoder(*source.data_range, moments.x, bool(noise))
     usual = LayerPlan(
         n_units,
         chosen(settings.activation, "sigmoid"),
-        chosen(settings.decoder, defaults.decoder(*data_range)),
-        Sparsity(settings.sparsity_target, defaults.sparsity_weight(moments.variances, n_units)),
-        defaults.weight_decay(moments.variances, n_units),
-        Noise(),
+        chosen(settings.decoder, decoder),
+        Sparsity(target, layer_defaults.sparsity_weight(variances, n_units, target, noise)),
+        layer_defaults.weight_decay(variances, n_units),
+        noise,
         settings.max_iter,
     )
+    decay = usual.weight_decay
     if usual.decoder == "sigmoid":
-        usual = replace(usual, weight_decay=min(usual.weight_decay, _safe_decay(usual, moments)))
-    return revised(usual, settings)
+        decay = min(decay, _safe_decay(usual, moments))
+    decay *= (
+        layer_defaults.LIGHT
+        if noise
+        else layer_defaults.decay_share(n_units, len(variances), target)
+    )
+    return revised(replace(usual, weight_decay=decay), settings)
 
 
 def revised(plan: LayerPlan, settings: LayerSettings) -> LayerPlan:
@@ -119,7 +135,7 @@ def revised(plan: LayerPlan, settings: LayerSettings) -> LayerPlan:
         plan,
         sparsity=Sparsity(settings.sparsity_target, sparsity_weight),
         weight_decay=float(chosen(settings.weight_decay, plan.weight_decay)),
-        noise=Noise(settings.masking_noise, settings.gaussian_noise),
+        noise=Noise(chosen(settings.masking_noise, plan.noise.masking), settings.gaussian_noise),
         max_iter=settings.max_iter,
     )
 
@@ -139,9 +155,9 @@ def train_layer(
     block = sample.block()
     moments = Moments.of(block)
     if earlier is None:
-        plan = plan_layer(settings, moments, source.data_range)
+        plan = plan_layer(settings, moments, source, solver)
         _refuse_unreachable(settings.decoder, source.data_range)
-        layers = _first_layers(trainer, plan, solver, sample, moments, rng)
+        layers = _first_layers(trainer, plan, solver, source.rows, moments, rng)
     else:
         plan, layers = revised(earlier.plan, settings), [earlier.encoder, earlier.decoder]
         # Later rows are bound to stray a little beyond the range that a scaling was learnt on.
@@ -150,6 +166,8 @@ def train_layer(
 
     if settings.weight_decay == "auto":  # then J only stands in for good codes
         pace = replace(pace, patient_rounds=_PATIENT_ROUNDS)
+    if plan.noise and layer_defaults.is_wide(source.rows):
+        pace = layer_defaults.wide_pace(source.rows)
     objective = Objective(replace(plan.cost(layers), noise=plan.noise), source.rows)
     layers = trainer.minimise(name, objective, layers, plan.max_iter, solver=solver, pace=pace)
     found = replace(
@@ -169,36 +187,51 @@ def _first_layers(
     trainer: Trainer,
     plan: LayerPlan,
     solver: Solver,
-    sample: Rows,
+    rows: Rows,
     moments: Moments,
     rng: np.random.Generator,
 ) -> list[Dense]:
-    """The tutorial's start for its solver, or else one that is fitted to the sample."""
+    """The tutorial's start for its solver, or else one that is fitted to the rows."""
     x, mean, n_units = moments.x, moments.mean, plan.n_units
     if solver.name == "lbfgs":
         return [
             start.uniform_layer(len(mean), n_units, plan.activation, rng),
             start.uniform_layer(n_units, len(mean), plan.decoder, rng),
         ]
+    decoder, target = start.mean_decoder(mean, n_units, plan.decoder), plan.sparsity.target
+    is_narrow = layer_defaults.decay_share(n_units, len(mean), target) < 1
+    if n_units < min(x.shape) and (is_narrow or layer_defaults.is_wide(rows)):
+        return _principal_layers(plan, rows, decoder, rng)
 
     def fitted() -> list[Dense]:
         few = x[rng.permutation(len(x))[:_START_ROWS]]
-        return [
-            start.fitted_encoder(few, n_units, plan.activation, plan.sparsity.target, rng),
-            start.mean_decoder(mean, n_units, plan.decoder),
-        ]
+        is_free = plan.noise.gaussian and not plan.sparsity.weight
+        units = n_units, plan.activation, _DENOISING_ACTIVITY if is_free else target
+        return [start.fitted_encoder(few, *units, rng, plan.noise.gaussian), decoder]
 
     if n_units > _FEW_UNITS or len(mean) > _FEW_COLUMNS:
         return fitted()
     # A unit can't turn round in training, and among few no other makes up for one that faces away.
     starts = [fitted() for _ in range(_STARTS)]
-    objective = Objective(plan.cost(starts[0]), sample)
+    objective = Objective(plan.cost(starts[0]), rows.sample(SAMPLE_ROWS, rng))
 
     def reached(layers: list[Dense]) -> float:
         trained = trainer.try_out(objective, layers, _TRIAL_ITERATIONS, None)
         return float(sum(objective.terms(pack(trained)).values()))
 
     return min(starts, key=reached)
+
+
+def _principal_layers(
+    plan: LayerPlan, rows: Rows, decoder: Dense, rng: np.random.Generator
+) -> list[Dense]:
+    units = plan.n_units, plan.activation, plan.sparsity.target
+    sample = rows.sample(_SPARSE_START_ROWS if rows.is_sparse else SAMPLE_ROWS, rng)
+    encoder = start.principal_encoder(to_host(sample.block().x), *units, plan.noise.masking, rng)
+    layers = [layer.like(rows.first) for layer in (encoder, decoder)]
+    theta = pack(layers)
+    Objective(replace(plan.cost(layers), noise=plan.noise), sample).reduced().terms(theta)
+    return Layout.of(layers).unpack(theta)  # with a linear decoder solved for
 
 
 def _safe_decay(plan: LayerPlan, moments: Moments) -> float:
@@ -225,7 +258,7 @@ def _refuse_unreachable(decoder: str, data_range: tuple[float, float]) -> None:
 def _suspects(settings: LayerSettings, moments: Moments, source: LayerInput) -> list[str]:
     """The settings that are far enough from the usual to explain a collapse."""
     left_open = replace(settings, weight_decay="auto", sparsity_weight="auto")
-    usual, variances = plan_layer(left_open, moments, source.data_range), moments.variances
+    usual, variances = plan_layer(left_open, moments, source, Solver()), moments.variances
     causes = [
         f"{name}={given!r} (try 'auto', about {value:.1g})"
         for name, given, value in [

@@ -63,7 +63,7 @@ PER_LAYER = {
     "sparsity_target": _SHARE,
     "sparsity_weight": _AMOUNT | AUTO,
     "weight_decay": _AMOUNT | AUTO,
-    "masking_noise": _DROPPED,
+    "masking_noise": _DROPPED | AUTO,
     "gaussian_noise": _AMOUNT,
     "max_iter": _ITERATIONS,
 }

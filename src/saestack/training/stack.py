@@ -8,18 +8,21 @@ from saestack.compute.rows import Rows
 from saestack.errors import ParameterError
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.cost import Cost
-from saestack.network.layers import Dense, Layout
+from saestack.network.layers import Dense, Layout, pack
 from saestack.network.losses import SquaredError
 from saestack.network.network import Network
+from saestack.network.noise import Noise
 from saestack.network.objective import Objective
 from saestack.solvers.momentum import BOLD, Pace
 from saestack.training.data import Data
 from saestack.training.diagnostics import SAMPLE_ROWS, Diagnostics, diagnose
 from saestack.training.layer import LayerInput, LayerSettings, TrainedLayer, train_layer
+from saestack.training.layer_defaults import is_wide, wide_pace
 from saestack.training.settings import PER_LAYER, as_list, chosen
 from saestack.training.trainer import Solver, Trainer
 
 _FINE_TUNING_ITERATIONS = 400
+_PRIOR = 0.13  # within a factor of three of the best, for codes of 2 to 32 units
 
 
 def layer_settings(
@@ -100,15 +103,22 @@ def train_stack(trainer: Trainer, plan: StackPlan, data: Data) -> TrainedStack:
     if not (plan.start and plan.fine_tune):  # pre-training again would undo the fine-tuning
         layers = pretrain(trainer, plan.layers, data, plan.solver, BOLD, plan.start)
     if plan.fine_tune:
-        least = min(layer.plan.weight_decay for layer in layers)
-        decay, start = float(chosen(plan.fine_tune_weight_decay, least)), unrolled(layers)
+        start, noise = unrolled(layers), Noise()
+        pace = Pace(patience=math.inf)  # a deep network's slow descent is worth following
+        if layers[0].plan.noise and is_wide(data.rows):
+            noise, pace = layers[0].plan.noise, wide_pace(data.rows)
+        decay = min(layer.plan.weight_decay for layer in layers)
+        if layers[-1].settings.weight_decay == "auto" and not noise:
+            decay = max(decay, _decay_against_memorising(trainer, start, data.rows))
+        decay = float(chosen(plan.fine_tune_weight_decay, decay))
+        cost = Cost(Layout.of(start), SquaredError(), (decay,) * len(start), noise=noise)
         tuned = trainer.minimise(
             "fine-tuning",
-            Objective(Cost(Layout.of(start), SquaredError(), (decay,) * len(start)), data.rows),
+            Objective(cost, data.rows),
             start,
             chosen(plan.fine_tune_max_iter, _FINE_TUNING_ITERATIONS),
             solver=plan.solver,
-            pace=Pace(patience=math.inf),  # a deep network's slow descent is worth following
+            pace=pace,
         )
         layers = [
             replace(layer, encoder=tuned[depth].to_numpy(), decoder=tuned[-1 - depth].to_numpy())
@@ -116,6 +126,14 @@ def train_stack(trainer: Trainer, plan: StackPlan, data: Data) -> TrainedStack:
         ]
     encoders = [layer.encoder for layer in layers]
     return TrainedStack(layers, diagnose_stack(trainer, encoders, layers, data.rows), decay)
+
+
+def _decay_against_memorising(trainer: Trainer, layers: Sequence[Dense], rows: Rows) -> float:
+    """A Gaussian prior on the weights: λ grows with the error, and falls with the rows."""
+    cost = Cost(Layout.of(layers), SquaredError(), (0.0,) * len(layers))
+    theta = pack([layer.like(rows.first) for layer in layers])
+    loss = Objective(cost, rows.sample(SAMPLE_ROWS, trainer.rng())).terms(theta)["loss"]
+    return _PRIOR * float(loss) / rows.n_rows
 
 
 def diagnose_stack(

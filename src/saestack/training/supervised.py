@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from saestack.compute.arrays import Floats, Mask, to_numpy
+from saestack.compute.arrays import Floats, Mask, to_host
 from saestack.compute.rows import Rows
 from saestack.network import start
 from saestack.network.layers import Dense
@@ -18,6 +18,7 @@ from saestack.training.data import Data
 from saestack.training.diagnostics import Diagnostics
 from saestack.training.fine_tuning import HeadPlan, codes_of
 from saestack.training.layer import LayerSettings, TrainedLayer
+from saestack.training.layer_defaults import WIDE_MASKING, is_wide
 from saestack.training.settings import as_list, chosen
 from saestack.training.stack import diagnose_stack, layer_settings, pretrain
 from saestack.training.targets import Labelled
@@ -27,6 +28,7 @@ _SAMPLE_ROWS = 512
 _MOST_HELD_ROWS = 4000
 _SEARCH_JUDGES, _COMMITTEE_JUDGES, _LOG_JUDGES = 200, 800, 4000  # held-out rows that each needs
 _PIXEL_DROPOUT = 0.2  # pixels repeat one another, so a model should do without some
+_WIDE_SIZES, _WIDE_ROUNDS = (64,), 8
 _LEAST_STREAM_ROWS = 2000  # more batches will come, and a decay to suit a small one kills units
 
 
@@ -197,6 +199,7 @@ def _plan(
     is_noisy = takes_noise and settings.has_classes and is_pixel_like
     gains_by_unlabelled = (
         is_noisy
+        and not data.rows.is_sparse
         and n_rows > 1.5 * n_labelled
         and defaults.share_classes(_sample(labelled.rows, trainer), x)
     )
@@ -222,9 +225,14 @@ def _plan(
         max_iter=settings.fine_tune_max_iter,
         solver=solver,
     )
+    if is_wide(data.rows) and takes_noise:  # a step visits every weight, so there can be few
+        dropout = float(chosen(settings.fine_tune_dropout, WIDE_MASKING))
+        rounds = chosen(head.max_iter, _WIDE_ROUNDS) if dropout else head.max_iter
+        head = replace(head, dropout=dropout, max_iter=rounds)
     sizes = [layer.n_outputs for layer in settings.start if layer.activation != "linear"]
     can_hold_out = _can_hold_out(settings, labelled)
     usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], can_hold_out)
+    usual_sizes = _WIDE_SIZES if is_wide(data.rows) and not sizes else usual_sizes
     layers = layer_settings(parameters, usual_sizes, activation)
     rng = trainer.rng()
     folds = _folds(settings, head, labelled, split, rng) if can_hold_out else ([], 0)
@@ -290,7 +298,7 @@ def _encoders_without_decoders(
 
 
 def _sample(rows: Rows, trainer: Trainer) -> Floats:
-    x: Floats = to_numpy(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
+    x: Floats = to_host(rows.sample(_SAMPLE_ROWS, trainer.rng()).block().x)
     return x
 
 

@@ -8,18 +8,19 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Floats, column_sums, squared_norm
+from saestack.compute.sparse import SparseBlock
 from saestack.data.inputs import Inputs
 from saestack.data.sources import Matrix
 from saestack.estimators.evaluation import Scores
 from saestack.network.distance import Distance
+from saestack.network.spectrum import principal_directions
 from saestack.network.topk_start import Crowd
 from saestack.workflow.messages import count
 from saestack.workflow.outcome import Outcome, roc_auc, unit_of
@@ -36,7 +37,10 @@ def trained(outcome: Outcome, held: Matrix, train: Matrix, y: Any) -> dict[str, 
     n_values = _MOST_VALUES // (4 if outcome.task == "regress" else 1)  # ridge takes an SVD
     n_values = n_values if isinstance(train, np.ndarray) else _MOST_STREAMED_VALUES
     limit = min(max(n_values // train.shape[1], 5000), _MOST_ROWS)
-    x, sampled_y, which = _at_most(limit, train, y)
+    is_sparse = isinstance(train, SparseBlock)
+    x, sampled_y, which = _at_most(_MOST_ROWS if is_sparse else limit, train, y)
+    if is_sparse and outcome.task == "outliers":
+        return guessed(outcome, held, x)
     if outcome.task == "features":
         return {name + which: s for name, s in _principal_components(outcome, held, x).items()}
     scaled, scaled_held = _standardised(outcome.model.inputs_, x, held[:])
@@ -85,6 +89,7 @@ def _supervised(
         n_classes = len(outcome.model.classes_)
         return "logistic regression", linear, trees, n_classes if n_classes > 2 else 1
     ridge = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=y.ndim > 1)
+    ridge = Ridge() if isinstance(x, SparseBlock) else ridge
     boosted, unit = HistGradientBoostingRegressor(random_state=0), unit_of(y)
     linear, trees = (
         TransformedTargetRegressor(
@@ -110,6 +115,9 @@ def _scores(outcome: Outcome, baseline: BaseEstimator, x: Floats, y: Any, held: 
 def _standardised(inputs: Inputs, train: Floats, held: Floats) -> list[NDArray[Any]]:
     """Both centred, in each column's deviation; or for pixels, in the model's common scale."""
     is_common, filled = inputs.scaling.method == "common", [*map(inputs.filled, (train, held))]
+    if isinstance(train, SparseBlock):  # likewise for sparse rows, which centring would fill
+        blocks = [inputs.scaling.transform(x) for x in filled]
+        return [x.stored if isinstance(x, SparseBlock) else x for x in blocks]
     unit = unit_of(filled[0])
     parts = [inputs.scaling.transform(x, np.float32) if is_common else x / unit for x in filled]
     return list(map(StandardScaler(with_std=not is_common).fit(parts[0]).transform, parts))
@@ -126,14 +134,14 @@ def _principal_components(outcome: Outcome, held: Matrix, train: Floats) -> dict
     if size >= min(x.shape[1], len(x) // 2):
         return {"always guessing the average row": {"variance_explained": 0.0}}
     mean, n_rows, step = x.mean(axis=0), 0, max(_BLOCK_CELLS // x.shape[1], 1)
-    directions = randomized_svd(x - mean, size, n_iter=3, random_state=0)[2].T
+    directions = principal_directions(x - mean, size, np.random.default_rng(0))
     kept, squares, sums = 0.0, 0.0, np.zeros(len(mean))
     for start in range(0, held.shape[0], step):
         x = inputs.scaling.transform(inputs.filled(held[start : start + step]), np.float32)
         x = (x[crowd.holds(x)] if crowd else x) - mean
         n_rows += len(x)
         kept += float(np.square(x @ directions).sum(dtype=float))
-        squares, sums = squares + float(np.square(x).sum(dtype=float)), sums + x.sum(axis=0)
+        squares, sums = squares + float(squared_norm(x)), sums + column_sums(x)
     variance = squares - float(sums @ sums) / max(n_rows, 1)
     explained = 1 - (squares - kept) / variance if variance > 0 else 0.0
     return {f"PCA with {count(size, 'component')}": {"variance_explained": explained}}

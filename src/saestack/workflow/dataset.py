@@ -90,6 +90,7 @@ def load_dataset(request: Request) -> Dataset:
     }
     task = request.task or ("outliers" if source.normal_label is not None else None)
     left_out = [*dropped, *(() if targets is None else targets), group, *FILE_COLUMNS]
+    left_out += table.annotations
     is_signal = task == "outliers" or request.window > 1
     columns = _learn_columns(request, frame.drop(columns=left_out, errors="ignore"), is_signal)
     say("Columns", columns.describe())
@@ -105,8 +106,8 @@ def load_dataset(request: Request) -> Dataset:
     if request.window > 1:
         data.columns = WindowEncoder.over(columns, request.window, group, frame)
     data.is_whole = whole_rows(data.columns, table)
-    if targets is None and table.variables and not task:
-        note(f"{source} also holds {list_names(table.variables)}, any of which may be the target.")
+    if targets is None and (others := [*table.variables, *table.annotations[1:]]) and not task:
+        note(f"{source} also holds {list_names(others)}, any of which may be the target.")
     if request.unlabeled is not None:
         # It is usually a second export of the same kind, but has its own sheets and variables.
         alike = {k: v for k, v in source.reading.items() if k not in ("sheet", "variable")}

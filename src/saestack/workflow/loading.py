@@ -34,6 +34,7 @@ Names = str | int | Sequence[str | int]
 TIME_INDEX = "index"
 """The name by which a DataFrame's index of times is known among its columns."""
 _COPIES = 3  # the table, its features, and the rows of one fit
+_COLUMN_BYTES = 4096  # its name, its part of a sample of rows, and weights
 _SAMPLE_CELLS = 2**22
 _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2000, 100_000
 
@@ -142,7 +143,9 @@ class Source:
         """Those given, and whether to stream. A file that must be loaded has to fit."""
         given = self.reading | {"as_typed": self.target}
         # Only labels may be able to tell an array's layout, and any layout can be streamed.
-        if not has_windows and open_stream(path, **self.reading | {"layout": "stack"}):
+        if not has_windows and (stream := open_stream(path, **self.reading | {"layout": "stack"})):
+            width = stream.raw.shape[1]  # a sparse file can be tiny, however wide
+            memory.require(_COLUMN_BYTES * width, f"Working on {width:,} columns", "Use fewer.")
             return given | {"most_cells": 0 if self.scheduler else memory.most_cells()}
         remedy = "Use part of its rows, or save it as Parquet or .npy, which are streamed."
         memory.require(
@@ -213,7 +216,7 @@ def with_typed_classes(task: str, table: Table, targets: pd.DataFrame) -> pd.Dat
 def few_enough(table: Table, rows: Positions) -> Positions:
     """Those of the rows to hold in memory: all, or of a streamed table a bounded sample."""
     limit = np.clip(_SAMPLE_CELLS // table.frame.shape[1], _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS)
-    if table.stream is None or len(rows) <= limit:
+    if table.stream is None or table.stream.matrix is not None or len(rows) <= limit:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, limit, replace=False))
 

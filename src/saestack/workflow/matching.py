@@ -73,8 +73,12 @@ class Matcher:
         """The user's reading options, over those that carry on from the training file."""
         kept = {name: self.record.read_with(name) for name in _KEPT_OPTIONS}
         kept["image_shape"], variable = self.record.image_shape_, self.record.read_with("variable")
-        if kept["segment"] or (self.given.path and variable in variable_names(self.given.path)):
+        path = self.given.path
+        if kept["segment"] or (
+            path and (path.suffix == ".h5ad" or variable in variable_names(path))
+        ):
             kept["variable"] = variable
+        kept["features"] = self.columns.used_names
         return replace(self.given, reading=kept | self.given.reading)
 
     def chunks(self, width: int = 0, copied: Sequence[str] = ()) -> Iterator[Table]:

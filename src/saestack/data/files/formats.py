@@ -11,6 +11,7 @@ and it may have
 - ``pieces(path, options)``, if any part of the rows can be read alone.
 """
 
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -22,12 +23,15 @@ from saestack.data.images import PICTURE_SUFFIXES
 # Readers, and the endings of their files' names. The first that accepts a file reads it.
 FORMATS: dict[str, tuple[str, ...]] = {
     "recordings": (".wav",),
+    "sparse": (".h5ad", ".h5", ".npz", ".mtx", ".mtx.gz", ".svm", ".libsvm", ".svmlight"),
     "arrays": (".npy", ".npz", ".mat", ".safetensors", *HDF5_SUFFIXES),
     "sheets": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "parquet": PARQUET_SUFFIXES,
     "folders": tuple(PICTURE_SUFFIXES),
 }
 _NOT_TEXT = (".json", ".jsonl", ".xml", ".html", ".arff", ".zip", ".pkl")
+_LIBSVM_ROW = re.compile(rb"[-+.\de]+(\s+qid:\d+)?(\s+(0|[1-9]\d*):[-+.\deE]+)*")
+_HEAD_BYTES = 2**18
 
 
 def kind_of(path: Path) -> str:
@@ -45,12 +49,20 @@ def kind_of(path: Path) -> str:
     if name.endswith(_NOT_TEXT):
         raise ValueError(f"saestack doesn't read data from {path.suffix} files. Save it as CSV.")
     with open_bytes(path) as stream:
-        return "arrays" if starts_as_idx(stream.read(4)) else "text"
+        head = stream.read(_HEAD_BYTES)
+    return "arrays" if starts_as_idx(head[:4]) else "sparse" if _is_libsvm(head) else "text"
 
 
 def reader_of(path: Path, segment: int | None = None) -> ModuleType:
     """Anything that is to be cut into segments is a recording."""
     return _module(kind_of(path) if segment is None else "recordings")
+
+
+def _is_libsvm(head: bytes) -> bool:
+    """Tell whether the first lines are each a number, and then pairs such as 12:0.5."""
+    lines = head.splitlines()[: -1 if len(head) == _HEAD_BYTES else None][:50]
+    rows = [row for line in lines if (row := line.partition(b"#")[0].strip())]
+    return any(row.count(b":") > 1 for row in rows) and all(map(_LIBSVM_ROW.fullmatch, rows))
 
 
 def _module(kind: str) -> ModuleType:

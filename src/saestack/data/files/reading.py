@@ -81,6 +81,8 @@ def read_table(
         Cut recordings into rows of this many samples. For .wav files and folders of recordings it
         is 1,024 by default. ``variable`` is then a pattern, such as ``"*_DE_time"``, and every
         series that it matches is a channel.
+    features : list of str, default=()
+        Of a libsvm file, the columns to give, such as "f12", whether or not it uses them.
     drop : list of str, default=()
         Columns to leave out.
 
@@ -185,25 +187,32 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _opened(path: Path, settings: ReadOptions) -> Table:
     reader = reader_of(path, settings.segment)
-    if not hasattr(reader, "pieces") or (settings.transpose and reader is not arrays):
+    if not hasattr(reader, "pieces") or _needs_turning(path, settings):
         return Table(pd.DataFrame())
     table, pieces = reader.pieces(path, settings)
     drop = partial(_dropped, names=list(map(str, settings.drop))) if settings.drop else None
-    return replace(table, stream=Stream(pieces, drop) if pieces else None)  # type: ignore[no-any-return]
+    stream = replace(table.stream or Stream(pieces), tidy=drop) if pieces else None
+    return replace(table, stream=stream)  # type: ignore[no-any-return]
+
+
+def _needs_turning(path: Path, settings: ReadOptions) -> bool:
+    return settings.transpose and kind_of(path) not in ("arrays", "sparse")
 
 
 def _left_on_disk(path: Path, settings: ReadOptions, most_cells: float) -> Table | None:
     with _naming(path):
         table = _opened(path, settings)
-        if table.stream is None or prod(table.stream.raw.shape) <= most_cells:
+        stream = table.stream
+        if stream is None or (stream.matrix is None and prod(stream.raw.shape) <= most_cells):
             return None
-        return replace(table, frame=table.stream.sample(), notes=[*table.notes, "streamed"])
+        how = "streamed" if stream.matrix is None else "kept sparse"
+        return replace(table, frame=stream.sample(), notes=[*table.notes, how])
 
 
 def _tables(path: Path, settings: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     with _naming(path):
         reader, drop = reader_of(path, settings.segment), list(map(str, settings.drop))
-        if settings.transpose and reader is not arrays:
+        if _needs_turning(path, settings):
             (table,) = reader.read(path, settings, None)
             own = [name for name in drop if name in table.frame]  # the rest are features
             table.frame = _without_margins(table.frame).drop(columns=own)

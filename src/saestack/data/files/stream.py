@@ -12,8 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.compute.chunked import Chunked, Positions
-from saestack.data.columns import ColumnEncoder
+from saestack.compute.sparse import SparseBlock
+from saestack.data.columns import ColumnEncoder, select_columns
 from saestack.data.roles import role_of
+from saestack.data.sources import Matrix
 
 Block: TypeAlias = pd.DataFrame | NDArray[Any]
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
@@ -36,6 +38,8 @@ class Stream:
 
     pieces: Sequence[Piece]
     tidy: Tidy | None = None
+    matrix: SparseBlock | None = None
+    """Of a sparse file, all rows of the last columns: those that aren't annotations."""
 
     @cached_property
     def raw(self) -> Chunked:
@@ -69,9 +73,16 @@ class Stream:
                 frame[name] = column.sort_values().array[: len(frame)]
         return frame
 
-    def features(self, columns: ColumnEncoder, positions: Positions | None = None) -> Chunked:
+    def features(self, columns: ColumnEncoder, positions: Positions | None = None) -> Matrix:
         """The encoded rows at these rising positions, to be read as they are needed."""
         names = columns.feature_names
+        if self.matrix is not None and names == columns.used_names and not columns.missing:
+            given = self.pieces[0].read().columns
+            places = np.arange(len(given)) - (len(given) - self.matrix.shape[1])
+            row = _tidied(pd.DataFrame(places[None], columns=given), 0, self.tidy)
+            if (places := select_columns(row, names).to_numpy()[0]).min() >= 0:
+                rows = self.matrix if positions is None else self.matrix[positions]
+                return SparseBlock.of(rows.stored[:, places])
         is_plain = names == list(map(str, range(self.raw.shape[1]))) and not columns.missing
         chunks = [
             partial(_features, piece, start, self.tidy, columns, is_plain)

@@ -38,6 +38,7 @@ class ReadOptions:
     drop: Sequence[str | int] = ()
     usual_decimal: str | None = None
     as_typed: Sequence[str] = ()
+    features: Sequence[str] = ()
 
 
 @dataclass
@@ -70,6 +71,8 @@ class Table:
         The decimal mark of a text file or sheet, if it showed one.
     typed : dict of str to Series
         The text of the columns that were read ``as_typed``, of IDs, and of a file of labels.
+    annotations : list of str
+        Columns that describe the rows and are no features, such as an AnnData file's ``obs``.
     """
 
     frame: pd.DataFrame
@@ -84,6 +87,7 @@ class Table:
     signal_shape: tuple[int, ...] | None = None
     decimal: str | None = None
     typed: dict[str, pd.Series] = field(default_factory=dict, repr=False)
+    annotations: list[str] = field(default_factory=list)
 
     @property
     def n_rows(self) -> int:

@@ -129,8 +129,7 @@ class _Loader:
     open: Callable[[], Any]
 
     def __call__(self, index: tuple[slice, ...]) -> NDArray[Any]:
-        part = self._array[index]
-        return np.asarray(part.toarray() if hasattr(part, "toarray") else part)
+        return np.asarray(self._array[index])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.open,)
@@ -146,25 +145,12 @@ def _hdf5_array(path: Path, name: str) -> Any:
     return node.asstr() if h5py.check_string_dtype(node.dtype) else node
 
 
-def _sparse_array(path: Path) -> Any:
-    from scipy import sparse
-
-    matrix = sparse.load_npz(path)
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()  # SciPy trusts the indices, and a damaged one would crash it
-    return matrix.tocsr()
-
-
 def _npz_variables(path: Path) -> Iterator[tuple[str, Variable]]:
     def load(name: str) -> Any:
         with np.load(path) as arrays:
             return arrays[name]
 
     with zipfile.ZipFile(path) as archive:
-        if {"format.npy", "shape.npy", "data.npy"} <= {*archive.namelist()}:  # SciPy's save_npz
-            shape = tuple(load("shape").tolist())
-            yield "", Variable(shape, 8, _Loader(partial(_sparse_array, path)), (1,) * len(shape))
-            return
         for entry in archive.namelist():
             with archive.open(entry) as stream:
                 name = entry.removesuffix(".npy")
