@@ -38,6 +38,7 @@ _GAIN_ROWS = 256
 # At first, a unit that is used less than this share of the mean in a round is started afresh.
 # The bar then falls to zero, so that units for rare features can settle.
 _IDLE = 0.4
+_ROW_PULL = 1.5  # not 1, at which a row and its error could cancel
 
 
 class Parameters(NamedTuple):
@@ -174,7 +175,7 @@ class Dictionary:
                 squares = codes.values**2 * found.weights[codes.rows // n_levels]
                 energy += totals(codes._replace(values=squares), self.n_units)
         loss *= self.frame.size**2 / (2 * weight)
-        return {"loss": loss, "uses": uses, "energy": energy, "error": found.error}
+        return {"loss": loss, "uses": uses, "energy": energy, "last": (found.mixed, found.error)}
 
     def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
         p = self.unpack(theta)
@@ -182,11 +183,11 @@ class Dictionary:
         if len(tallies) > 1:  # a mean of unit vectors is shorter
             p.atoms[:] = unit_rows(p.atoms)
         if leeway:
-            self._rearrange(p, uses, energy, tallies[0]["error"], leeway)
+            self._rearrange(p, uses, energy, leeway, *tallies[0]["last"])
         return {"loss": loss / len(tallies)}
 
     def _rearrange(
-        self, p: Parameters, uses: Array, energy: Array, error: Array, leeway: float
+        self, p: Parameters, uses: Array, energy: Array, leeway: float, mixed: Array, error: Array
     ) -> None:
         """Give the leading places to the units that add most, and start idle ones afresh.
 
@@ -199,7 +200,8 @@ class Dictionary:
                 part[:] = part[order]
         for level, ends in enumerate(pairwise((0, *self.form.widths))):
             own = Parameters(*(part[slice(*ends)] for part in p))
-            _revive(own, to_numpy(uses[slice(*ends)]), error[level::n_levels], _IDLE * leeway)
+            own_uses = to_numpy(uses[slice(*ends)])
+            _revive(own, own_uses, mixed, error[level::n_levels], _IDLE * leeway)
 
     def _pass(self, p: Parameters, detectors: Array, block: Block) -> tuple[_Pass, Array, Array]:
         """Also the block's sums of squared errors and of weights."""
@@ -249,13 +251,17 @@ def _unit_gradients(p: Parameters, found: _Pass, by_unit: ByUnit, span: slice) -
     return {"atoms": atoms, "free": free, "log_gain": gain * row_products(free, p.atoms[span])}
 
 
-def _revive(p: Parameters, uses: Array, error: Array, idle_below: float) -> None:
-    """Point idle units at what the model misses most, with the gain and bias of a typical one."""
+def _revive(p: Parameters, uses: Array, mixed: Array, error: Array, idle_below: float) -> None:
+    """Point idle units at what the model misses most, with the gain and bias of a typical one.
+
+    Each leans towards the row itself, since an error alone is too peculiar to fire again.
+    """
     misses = to_numpy(row_products(error, error))[:, 0]
     is_idle = uses < idle_below * uses.mean()
     idle = np.flatnonzero(is_idle)[: np.count_nonzero(misses > 1e-12)].tolist()
     if idle:
-        p.atoms[idle] = -unit_rows(error[np.argsort(-misses)[: len(idle)].tolist()])
+        worst = np.argsort(-misses)[: len(idle)].tolist()
+        p.atoms[idle] = unit_rows(_ROW_PULL * unit_rows(mixed[worst]) - unit_rows(error[worst]))
         p.free[idle] = 0
         for column in (p.log_gain, p.bias):
             column[idle] = like(np.median(to_numpy(column)[~is_idle], keepdims=True), column)

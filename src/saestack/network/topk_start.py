@@ -27,7 +27,7 @@ class Crowd(NamedTuple):
 
     @classmethod
     def of(cls, x: Floats) -> "Crowd":
-        middle = np.median(x[:: max(1, len(x) // 256)], axis=0)
+        middle = np.median(x[np.random.default_rng(0).permutation(len(x))[:256]], axis=0)
         distances = np.linalg.norm(x - middle, axis=1)
         if not distances.any():
             return cls(middle, 0.0, np.inf)
