@@ -78,6 +78,14 @@ def test_the_row_above_the_averages_is_kept(table, last, tmp_path):
     assert read_table(tmp_path / "t.csv").n_rows == 2701
 
 
+def test_a_last_row_at_the_top_of_its_flags_or_with_only_text_is_data(tmp_path):
+    flags = "name,a,b\n" + "".join(f"p{i},{i % 2},{i % 3}\n" for i in range(30)) + "Max Weber,1,2\n"
+    notes = "text,label\n" + "fine,good\nnot fine,bad\n" * 15 + "Note that it came very late,\n"
+    for text in flags, notes:
+        (tmp_path / "t.csv").write_text(text)
+        assert read_table(tmp_path / "t.csv").n_rows == 31
+
+
 def test_no_random_table_loses_a_row(tmp_path):
     rng = np.random.default_rng(0)
     for _ in range(150):

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +57,7 @@ def pieces(path: Path, options: ReadOptions) -> tuple[Table, list[Piece]]:
 
 def _rows(
     variable: Variable, axis: int, layout: Layout | None, span: slice, only: Sequence[str] = ()
-) -> NDArray[Any]:
+) -> NDArray[np.generic]:
     index = [slice(None)] * len(variable.shape)
     index[axis] = span
     block = np.moveaxis(variable.load(tuple(index)), axis, 0)
@@ -109,7 +108,7 @@ def layout_for(path: Path, options: ReadOptions, labels: tuple[int, ...]) -> Lay
     return fitting[0] if len(fitting) == 1 else None
 
 
-def read_label_array(path: Path, wanted: str | None) -> NDArray[Any]:
+def read_label_array(path: Path, wanted: str | None) -> NDArray[np.generic]:
     """Return the array of labels in a file."""
     variables = list_variables(path)
     variable = variables[_choose(variables, wanted, _LABEL_NAMES, is_labels=True)]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,7 @@ def estimate(path: Path, options: ReadOptions) -> int:
 
 
 def write_pictures(
-    chunks: Iterable[tuple[pd.DataFrame, NDArray[Any]]],
+    chunks: Iterable[tuple[pd.DataFrame, NDArray[np.floating]]],
     folder: Path,
     shape: Sequence[int],
     levels: Sequence[float] | None,

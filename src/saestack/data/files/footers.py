@@ -76,7 +76,7 @@ def _is_remark(rows: pd.DataFrame) -> bool:
     ((name, text),) = rows.iloc[-1].dropna().items()
     is_sentence = text.count(" ") > 1 + max(str(cell).count(" ") for cell in rows[name][:-1])
     is_apart = _REMARK.match(text) or not rows.iloc[-2].count() or is_sentence
-    return bool(is_apart and " " in text and rows.shape[1] > 1)
+    return bool(is_apart and " " in text and rows.select_dtypes("number").size)
 
 
 def _towers(numbers: NDArray[np.float64]) -> bool:
@@ -92,14 +92,12 @@ def _sums_up(row: pd.Series, tally: pd.DataFrame) -> bool:
     sums, counts, low, high = tally.reindex(figures.index).to_numpy(float).T
     means, values = sums / counts, figures.to_numpy()
     is_sum = np.isclose(values, sums, rtol=1e-4, atol=0) & ((sums > high) | (sums < low))
-    is_rounded = np.any([values == means.round(n) for n in range(7)], axis=0) | np.isclose(
-        values, means
-    )
-    is_mean = (
-        is_rounded & (abs(values - means) < (high - low) / 100) & (low < values) & (values < high)
-    )
+    misses = abs(values - means)
+    is_rounded = np.any([values == means.round(n) for n in range(7)], axis=0) | (misses < 1e-6)
+    is_mean = is_rounded & (misses < (high - low) / 100) & (low < values) & (values < high)
     varies = low < high
-    are_ends = varies.sum() > 1 and any((values == end)[varies].all() for end in (low, high))
+    is_telling = varies & ((high - low > 10) | (values % 1 > 0))  # unlike a flag or rating
+    are_ends = is_telling.sum() > 1 and any((values == end)[varies].all() for end in (low, high))
     return bool(are_ends or 2 * (is_sum | is_mean).sum() >= max(varies.sum(), 1))
 
 

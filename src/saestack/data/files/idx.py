@@ -9,7 +9,6 @@ import os
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +40,7 @@ def starts_as_idx(start: bytes) -> bool:
     )
 
 
-def read_idx_header(path: Path) -> tuple[np.dtype[Any], tuple[int, ...]]:
+def read_idx_header(path: Path) -> tuple[np.dtype[np.generic], tuple[int, ...]]:
     """Return the type and shape that an IDX file claims."""
     with open_bytes(path) as stream:
         start = stream.read(4)
@@ -50,7 +49,7 @@ def read_idx_header(path: Path) -> tuple[np.dtype[Any], tuple[int, ...]]:
     return np.dtype(_TYPES[start[2]]), struct.unpack(f">{start[3]}I", sizes)
 
 
-def read_idx(path: str | os.PathLike[str]) -> NDArray[Any]:
+def read_idx(path: str | os.PathLike[str]) -> NDArray[np.generic]:
     """Return the array in an IDX file, plain or gzipped."""
     try:
         dtype, shape = read_idx_header(Path(path))

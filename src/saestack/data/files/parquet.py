@@ -75,7 +75,9 @@ def _survey(path: Path) -> tuple[dict[Path, list[int]], list[str]]:
     return sizes, names
 
 
-def _read_group(shard: Path, number: int, names: list[str], only: Sequence[str] = ()) -> Any:
+def _read_group(
+    shard: Path, number: int, names: list[str], only: Sequence[str] = ()
+) -> pd.DataFrame:
     wanted = [_INDEX if name not in names else name for name in only] or names
     with _open(shard) as file:
         return _as_frame(file.read_row_group(number, wanted, use_threads=False), use_threads=False)

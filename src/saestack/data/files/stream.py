@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from saestack.data.columns import ColumnEncoder, select_columns
 from saestack.data.roles import role_of
 from saestack.data.sources import Matrix
 
-Block: TypeAlias = pd.DataFrame | NDArray[Any]
+Block: TypeAlias = pd.DataFrame | NDArray[np.generic]
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 256
@@ -92,7 +92,7 @@ class Stream:
         return matrix if positions is None else matrix.take(positions)
 
 
-def as_frame(rows: NDArray[Any]) -> pd.DataFrame:
+def as_frame(rows: NDArray[np.generic]) -> pd.DataFrame:
     """Return a matrix as a frame with numbered columns, or a record array with its own names."""
     rows = rows.astype(rows.dtype.newbyteorder("="), copy=False)
     if rows.dtype.names:
@@ -116,7 +116,7 @@ def _tidied(rows: Block, start: int, tidy: Tidy | None) -> pd.DataFrame:
 
 def _features(
     piece: Piece, start: int, tidy: Tidy | None, columns: ColumnEncoder, is_plain: bool
-) -> NDArray[Any]:
+) -> NDArray[np.generic]:
     rows = piece.read()
     is_numbers = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
     if is_plain and is_numbers and np.isfinite(rows).all():  # then there is nothing to encode

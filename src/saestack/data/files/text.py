@@ -6,7 +6,6 @@ import csv
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TextIO, TypeVar
@@ -26,8 +25,8 @@ Result = TypeVar("Result")
 def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     """Yield the file's rows in chunks."""
     dialect = sniff(path, options)
-    tables = (typed.tidy(frame, dialect.style) for frame in _parse(path, dialect, chunk_cells))
-    return without_footer(tables, dialect.notes)
+    frames = [_whole(path, dialect)] if chunk_cells is None else _chunks(path, dialect, chunk_cells)
+    return without_footer((typed.tidy(frame, dialect.style) for frame in frames), dialect.notes)
 
 
 def estimate(path: Path, options: ReadOptions) -> int:
@@ -41,37 +40,41 @@ def estimate(path: Path, options: ReadOptions) -> int:
     return int(size / dialect.bytes_a_row * len(dialect.names) * 8)
 
 
-def _parse(path: Path, dialect: Dialect, chunk_cells: int | None) -> Iterator[pd.DataFrame]:
-    settings = _settings(path, dialect)
+def _chunks(path: Path, dialect: Dialect, chunk_cells: int) -> Iterator[pd.DataFrame]:
+    # pandas pads a short row, and cuts a long one that starts a chunk: both shift values.
+    _check_widths(path, dialect)
+    size = rows_in_chunk(0, len(dialect.names), chunk_cells)
     with _open_rows(path, dialect) as stream:
-        # pandas pads a short row, and cuts a long one that starts a chunk: both shift values.
-        if chunk_cells is not None:
-            _check_widths(path, dialect)
-            size = rows_in_chunk(0, len(dialect.names), chunk_cells)
-            reader = _quietly(partial(pd.read_csv, stream, chunksize=size, **settings))
-            while (frame := _quietly(partial(next, reader, None))) is not None:
-                yield frame
-            return
-        # Given a path, pandas decodes faster and can use every core.
-        by_path = dialect.lines_above <= 1 and not dialect.has_bare_returns and not is_gzip(path)
-        if by_path:
-            settings.update(
-                skiprows=dialect.lines_above, encoding=dialect.encoding, compression=None
-            )
-        source = partial(pd.read_csv, path if by_path else stream)
-        # pandas finds a column of words in half the time that it takes when told of one.
-        words = dialect.style.word_names if by_path and "dtype" in settings else []
-        others = {"dtype": {name: str for name in _text_names(dialect) if name not in words}}
-        try:
-            frame = _quietly(partial(source, **settings | (others if words else {})))
-            if any(pd.api.types.infer_dtype(frame[name]) != "string" for name in words):
-                frame = _quietly(partial(source, **settings))
-        except (pd.errors.ParserError, pd.errors.ParserWarning):
-            _check_widths(path, dialect)
-            raise
+        reader = pd.read_csv(stream, chunksize=size, **_settings(path, dialect))
+        while (frame := _quietly(lambda: next(reader, None))) is not None:
+            yield frame
+
+
+def _whole(path: Path, dialect: Dialect) -> pd.DataFrame:
+    settings = _settings(path, dialect)
+    try:
+        if dialect.lines_above <= 1 and not dialect.has_bare_returns and not is_gzip(path):
+            frame = _by_path(path, dialect, settings)
+        else:
+            with _open_rows(path, dialect) as stream:
+                frame = _quietly(lambda: pd.read_csv(stream, **settings))
+    except (pd.errors.ParserError, pd.errors.ParserWarning):
+        _check_widths(path, dialect)
+        raise
     if frame.iloc[:, -1].isna().any() and not _delimiters_add_up(path, dialect, len(frame)):
         _check_widths(path, dialect)
-    yield frame
+    return frame
+
+
+def _by_path(path: Path, dialect: Dialect, settings: dict[str, object]) -> pd.DataFrame:
+    """Given a path, pandas uses every core. It finds words in half the time of being told."""
+    settings |= {"skiprows": dialect.lines_above, "encoding": dialect.encoding, "compression": None}
+    if "dtype" in settings and (words := dialect.style.word_names):
+        untold = settings | {"dtype": dict.fromkeys(_text_names(dialect) - {*words}, str)}
+        frame = _quietly(lambda: pd.read_csv(path, **untold))
+        if all(pd.api.types.infer_dtype(frame[name]) == "string" for name in words):
+            return frame
+    return _quietly(lambda: pd.read_csv(path, **settings))
 
 
 def _settings(path: Path, dialect: Dialect) -> dict[str, object]:

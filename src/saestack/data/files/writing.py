@@ -6,7 +6,7 @@ import csv
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -119,7 +119,7 @@ def _has_formula(cells: list[object]) -> bool:
     return any(map(_FORMULA.match, set(map(str, cells))))
 
 
-def _text_columns(frame: pd.DataFrame) -> list[Any]:
+def _text_columns(frame: pd.DataFrame) -> list[Hashable]:
     """The columns that a matrix of floats can't hold: text, and whole numbers of over 15 digits."""
     kinds = {name: dtype.kind for name, dtype in frame.dtypes.items() if dtype.kind not in "bf"}
     return [name for name in kinds if kinds[name] not in "iu" or frame[name].abs().max() >= 1e15]
@@ -281,7 +281,7 @@ def _require_mat_room(n_bytes: int) -> None:
         raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
 
 
-def _save_mat(path: Path, data: Any, names: list[Any], text: pd.DataFrame) -> None:
+def _save_mat(path: Path, data: Any, names: list[Hashable], text: pd.DataFrame) -> None:
     from scipy.io import savemat
 
     variables = {}
