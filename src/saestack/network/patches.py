@@ -156,10 +156,10 @@ class Bank:
             cut = normalise(gather(rows, patches), self.softness)
             a = (cut.reshape(-1, cut.shape[2]) @ self.weight).reshape(*cut.shape[:2], -1)
             a += self.bias
-            xp.clip(a, 0, None, out=a)
+            xp.clip(a, 0.0, math.inf, out=a)  # NumPy is quicker with both bounds
             pooled[:, :-2] = regions @ a
             pooled[:, -1] = xp.amax(a, 1)
-            pooled[:, -2] = evenly @ xp.clip(a, None, FULLY_ACTIVE, out=a)
+            pooled[:, -2] = evenly @ xp.clip(a, 0.0, FULLY_ACTIVE, out=a)
         out[:, :-1] = xp.sqrt(out[:, :-1])
 
 

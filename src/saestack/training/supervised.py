@@ -25,6 +25,7 @@ from saestack.training.targets import Labelled
 from saestack.training.trainer import Solver, Trainer
 
 _SAMPLE_ROWS = 512
+_UNITS_BESIDE_FILTERS = 64
 _MOST_HELD_ROWS = 4000
 _SEARCH_JUDGES, _COMMITTEE_JUDGES, _LOG_JUDGES = 200, 800, 4000  # held-out rows that each needs
 _PIXEL_DROPOUT = 0.2  # pixels repeat one another, so a model should do without some
@@ -231,6 +232,8 @@ def _plan(
         head = replace(head, dropout=dropout, max_iter=rounds)
     sizes = [layer.n_outputs for layer in settings.start if layer.activation != "linear"]
     can_hold_out = _can_hold_out(settings, labelled)
+    if settings.shape and not consistency:  # filters will do most of the work
+        sizes = sizes or [_UNITS_BESIDE_FILTERS]
     usual_sizes = sizes or defaults.supervised_sizes(n_taught, x.shape[1], can_hold_out)
     usual_sizes = _WIDE_SIZES if is_wide(data.rows) and not sizes else usual_sizes
     layers = layer_settings(parameters, usual_sizes, activation)
