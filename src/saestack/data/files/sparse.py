@@ -68,7 +68,7 @@ def accepts(path: Path) -> bool:
 def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     """Yield the rows in dense chunks."""
     data = _load(path, options)
-    step = rows_in_chunk(*data.matrix.shape, chunk_cells)
+    step = rows_in_chunk(data.matrix.shape[0], data.matrix.shape[1], chunk_cells)
     for start in range(0, data.matrix.shape[0], step):
         yield data.table(data.frame(span := slice(start, start + step)), span)
 

@@ -77,7 +77,7 @@ class Stream:
         """The encoded rows at these rising positions, to be read as they are needed."""
         names = columns.feature_names
         if self.matrix is not None and names == columns.used_names and not columns.missing:
-            given = self.pieces[0].read().columns
+            given = pd.DataFrame(self.pieces[0].read()).columns
             places = np.arange(len(given)) - (len(given) - self.matrix.shape[1])
             row = _tidied(pd.DataFrame(places[None], columns=given), 0, self.tidy)
             if (places := select_columns(row, names).to_numpy()[0]).min() >= 0:
