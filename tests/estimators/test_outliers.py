@@ -153,7 +153,8 @@ def few_slow_sensors(n_rows, rng):
 def test_false_alarms_on_fresh_runs_of_a_drifting_process_are_as_asked(log, window):
     rng, windows = np.random.default_rng(0), Windows(window).fit_transform
     fresh = np.vstack([windows(log(100, rng))[window:] for _ in range(20)])
-    models = [detector(max_iter=20).fit(windows(log(500, rng))) for _ in range(6)]
+    n_logs = 12 if log is few_slow_sensors else 6  # its rate scatters most from log to log
+    models = [detector(max_iter=20).fit(windows(log(500, rng))) for _ in range(n_logs)]
     assert 0.02 < np.mean([model.predict(fresh) == -1 for model in models]) < 0.09
     assert [stage.name for stage in models[0].stages_] == ["layer 1"]
 

@@ -26,7 +26,7 @@ from saestack.network.patches import Shape
 from saestack.network.views import Balance, Reconstruction, Views
 from saestack.training import defaults, logs
 from saestack.training.copies import find_originals
-from saestack.training.detection import learn_views, shaped_views, threshold
+from saestack.training.detection import fair_distances, learn_views, shaped_views, threshold
 from saestack.training.holdout import held_out_mask
 from saestack.training.settings import chosen
 from saestack.training.stack import train_stack
@@ -127,13 +127,11 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
             is_held = self._hold_out(trainer, matrix, groups)
             near = self._learn(trainer, matrix, weight, ~is_held, is_held)
             is_log = self.validation_split_ == "runs"
-            trials = untrained._drift_trials(trainer, matrix, weight, near) if is_log else []
-            self.balance_ = Balance.of(np.concatenate([near, *trials[1:]]))
-            limit, *tried = (
-                threshold(self.balance_.distance(held), self.contamination, is_log=is_log)
-                for held in (near, *trials)
-            )
-            limit += max(tried[1] - tried[0], 0) if tried else 0
+            held = [near, *(untrained._drift_trials(trainer, matrix, weight) if is_log else [])]
+            self.balance_ = Balance.of(np.concatenate(held))
+            limits = [threshold(d, self.contamination, is_log=is_log) for d in fair_distances(held)]
+            limit, far, thinned = [*limits, limits[0], limits[0]][:3]
+            limit += max(far - thinned, 0)
             # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
             self.offset_ = -(1.0001 * limit + 0.01)
         return self
@@ -254,10 +252,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
             raise ValueError("No held-out row has enough cells to set the threshold on.")
         return np.concatenate(blocks)
 
-    def _drift_trials(
-        self, trainer: Trainer, log: Matrix, weight: Floats, near: Floats
-    ) -> list[Floats]:
-        """The logs of rows near to training rows in time, and of far ones; none if nothing drifts.
+    def _drift_trials(self, trainer: Trainer, log: Matrix, weight: Floats) -> list[Floats]:
+        """The logs of rows far in time from training rows and, if thinned, of ones that are near.
 
         Short runs share their slow drifts with the rows around them, and fresh rows won't. So
         trial models each leave out a whole quarter of the log, which is thinned if it is long.
@@ -275,10 +271,9 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         far = [trial(*fold) for fold in logs.folds(x) if not trainer.interrupted]
         if trainer.interrupted:
             return []
-        if stride > 1:  # thinning changes the distances too, so compare like with like
-            is_held = logs.ends_of_parts(len(x), self.validation_fraction)
-            near = trial(~is_held, is_held)
-        return [near, np.concatenate(far)]
+        is_held = logs.ends_of_parts(len(x), self.validation_fraction)
+        # Thinning changes the distances too, so like is compared with like.
+        return [np.concatenate(far), *([trial(~is_held, is_held)] if stride > 1 else [])]
 
 
 def _inputs_without_clock(X: object) -> Inputs:

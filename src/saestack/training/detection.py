@@ -10,7 +10,7 @@ from saestack.network.distance import Distance
 from saestack.network.layers import forward
 from saestack.network.network import Network
 from saestack.network.patches import Shape
-from saestack.network.views import FeatureView, Neighbourhood, Reconstruction, Views
+from saestack.network.views import Balance, FeatureView, Neighbourhood, Reconstruction, Views
 from saestack.training.patches import PatchPlan, learn_patches, tones
 from saestack.training.trainer import Trainer
 
@@ -71,6 +71,19 @@ def _learn_atoms(x: Floats, n_jobs: int | None, rng: np.random.Generator) -> Flo
     return np.asarray(np.einsum("ak,akd->ad", weights, distinct[members]))
 
 
+def fair_distances(parts: list[Floats]) -> list[Floats]:
+    """Distances for some lots of `Views.logs`, as fresh rows would get them.
+
+    A balance flatters the rows that it was learnt from, and one learnt without them is too harsh.
+    """
+    logs = np.concatenate(parts)
+    fifths = np.array_split(np.arange(len(logs)), 5)
+    others = [np.delete(logs, own, axis=0) if len(logs) > 1 else logs for own in fifths]
+    found = [Balance.of(rest).distance(logs[own]) for rest, own in zip(others, fifths, strict=True)]
+    distances = (np.concatenate(found) + Balance.of(logs).distance(logs)) / 2
+    return np.split(distances, np.cumsum(list(map(len, parts)))[:-1])
+
+
 def threshold(distances: Floats, rate: float, *, is_log: bool) -> float:
     """The distance that a fresh normal row exceeds at this rate."""
     n_rows = float(len(distances))
@@ -82,7 +95,7 @@ def threshold(distances: Floats, rate: float, *, is_log: bool) -> float:
     rank = rate * (n_rows + 1)
     found = np.quantile(distances, np.clip(1 - (rank - 1) / max(n_rows - 1, 1), 0, 1))
     if rank < 1:  # too few rows to see that far, so take the tail to be exponential
-        start = np.median(distances)
+        start = np.quantile(distances, 0.75)
         excess = distances[distances >= start] - start
         found += excess.sum() * (rank ** (-1 / len(excess)) - 1)  # allowing for doubt of its scale
     return float(found)
