@@ -94,7 +94,7 @@ def test_the_last_width_is_the_default_size():
 
 @pytest.mark.parametrize("scaling", ["auto", "standard", "zca"])
 def test_subtracting_code_times_component_removes_a_unit(scaling):
-    rows = 150 * X[:500] + 7
+    rows = 150 * X[:500].clip(0)  # as after a ReLU, where reconstructions stray below zero
     model = quick(scaling=scaling, n_epochs=1).fit(rows)
     codes = model.transform(rows).toarray()
     unit = codes.sum(axis=0).argmax()

@@ -1,7 +1,7 @@
 """The top-k sparse autoencoder: a wide dictionary, of which each row uses k units."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self, cast
 
@@ -130,6 +130,8 @@ class TopKAutoencoder(DecoderMixin, Estimator):
         """Learn from X, of shape (n_rows, n_columns). ``y`` is ignored."""
         with self._training() as trainer:
             data = self._read(trainer, by_last_axis(X), sample_weight)
+            if not self.scaling_.is_curved:  # a reconstruction stays the plain sum of its atoms
+                self.inputs_ = replace(self.inputs_, reach=None)
             form, self.n_epochs_ = self._choose_settings(data.rows.n_rows, data.rows.n_columns)
             self.network_ = train_dictionary(form, self.n_epochs_, data, trainer)
             self.diagnostics_ = [diagnose_dictionary(self.network_, data.rows, form.k, trainer)]
@@ -181,6 +183,8 @@ class TopKAutoencoder(DecoderMixin, Estimator):
         left out: they are easy to rebuild, and can hold most of the variance.
         """
         network = self._network
+        if self.scaling_.is_curved:  # which has tamed them
+            return super().score(X, y, sample_weight)
         with self._scaled_rows(X, sample_weight) as rows:
             return ordinary_variance_explained(rows, network)
 

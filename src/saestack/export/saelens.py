@@ -122,8 +122,8 @@ def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
         )
     if scaling.is_curved:
         raise ValueError(
-            f"This model's {scaling.method!r} scaling squashes heavy tails, which SAELens's format "
-            "can't hold. Fit it with scaling='standard'."
+            f"This model's {scaling.method!r} scaling bends counts or heavy tails, which SAELens's "
+            "format can't hold. Fit it with scaling='standard'."
         )
     encoder = first.weight if scaling.rotation is None else scaling.rotation @ first.weight
     encoder = encoder / scaling.scale[:, None]
