@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.io import wavfile
 
 from saestack.compute.arrays import Floats
@@ -94,7 +95,7 @@ def _channels(file: Path, name: Path, options: ReadOptions, length: int) -> dict
     return {key: row for key, row in channels.items() if (np.diff(row) < 0).any()} or channels
 
 
-def _arrays(file: Path, options: ReadOptions) -> dict[str, Floats]:
+def _arrays(file: Path, options: ReadOptions) -> dict[str, NDArray[np.generic]]:
     kind = kind_of(file)
     if kind == "recordings":
         rate, sound = wavfile.read(file)

@@ -25,7 +25,7 @@ class Variable:
 
     shape: tuple[int, ...]
     itemsize: int
-    load: Callable[[tuple[slice, ...]], NDArray[Any]]
+    load: Callable[[tuple[slice, ...]], NDArray[np.generic]]
     chunks: tuple[int, ...] | None = None
     """The shape of the least that can be read, or None if that is all of it."""
 
@@ -59,7 +59,7 @@ def _loaded_once(shape: tuple[int, ...], itemsize: int, load: Callable[[], Any])
     return Variable(shape, itemsize, lambda index: np.asarray(whole()[index]))
 
 
-def _in_memory(array: NDArray[Any]) -> Variable:
+def _in_memory(array: NDArray[np.generic]) -> Variable:
     return _loaded_once(array.shape, array.itemsize, lambda: array)
 
 
@@ -85,13 +85,16 @@ def _npy_shards(files: list[Path]) -> Variable:
     return Variable((int(starts[-1]), *row), dtype.itemsize, load, (1,) * (1 + len(row)))
 
 
-def _mapped(file: Path) -> NDArray[Any]:
+def _mapped(file: Path) -> NDArray[np.generic]:
     return np.atleast_1d(np.lib.format.open_memmap(file, "r"))
 
 
 def _load_shards(
-    files: list[Path], starts: NDArray[np.intp], dtype: np.dtype[Any], index: tuple[slice, ...]
-) -> NDArray[Any]:
+    files: list[Path],
+    starts: NDArray[np.intp],
+    dtype: np.dtype[np.generic],
+    index: tuple[slice, ...],
+) -> NDArray[np.generic]:
     start, stop, _ = index[0].indices(starts[-1])
     first, last = np.searchsorted(starts[1:-1], [start, stop - 1], side="right")
     # Mapped anew each time, so that no file stays open and earlier pages are let go.
@@ -128,7 +131,7 @@ class _Loader:
 
     open: Callable[[], Any]
 
-    def __call__(self, index: tuple[slice, ...]) -> NDArray[Any]:
+    def __call__(self, index: tuple[slice, ...]) -> NDArray[np.generic]:
         return np.asarray(self._array[index])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -162,7 +165,7 @@ def _mat_variables(path: Path) -> Iterator[tuple[str, Variable]]:
 
     from saestack.data.files.mat import load_mat
 
-    def load(name: str) -> NDArray[Any]:
+    def load(name: str) -> NDArray[np.generic]:
         array = load_mat(path, [name])[name]
         return _cells_as_values(array.toarray() if sparse.issparse(array) else array)
 
@@ -187,7 +190,7 @@ def _struct_fields(name: str, array: Any) -> Iterator[tuple[str, Variable]]:
             yield from _struct_fields(f"{name}.{field}", array[field].item())
 
 
-def _cells_as_values(array: NDArray[Any]) -> NDArray[Any]:
+def _cells_as_values(array: NDArray[np.generic]) -> NDArray[np.generic]:
     """Unwrap a cell array, in which each text or number is an array of its own."""
     if array.dtype != object:
         return array
@@ -209,10 +212,10 @@ def _mat_73_variables(path: Path) -> Iterator[tuple[str, Variable]]:
         is_text = matlab_class(cell) == "char"
         return np.array(cell[()].astype("<u2").tobytes().decode("utf-16-le") if is_text else cell)
 
-    def load(name: str, index: tuple[slice, ...]) -> NDArray[Any]:
+    def load(name: str, index: tuple[slice, ...]) -> NDArray[np.generic]:
         with h5py.File(path, "r") as file:
             # MATLAB stores columns first, so HDF5 has every array transposed.
-            array: NDArray[Any] = file[name][index[::-1]].T
+            array: NDArray[np.generic] = file[name][index[::-1]].T
             if matlab_class(file[name]) != "cell":
                 return array
             for place, reference in np.ndenumerate(array):
