@@ -154,6 +154,17 @@ def test_each_token_of_a_batch_of_sequences_is_a_row(store, model, tmp_path):
     assert (fitted.n_samples_seen_, fitted.n_features_in_) == (1000, 32)
 
 
+def test_an_attention_mask_leaves_padding_out():
+    sequences, mask = NEW.reshape(20, 50, 32).copy(), np.tile(np.arange(50) < 30, (20, 1))
+    sequences[~mask] = 9
+    masked, cut = quick(n_epochs=1), quick(n_epochs=1).fit(sequences[:, :30])
+    masked.fit(sequences, sample_weight=mask)
+    assert masked.score(sequences, sample_weight=mask) == pytest.approx(
+        cut.score(sequences[mask]), abs=0.02
+    )
+    assert masked.n_samples_seen_ == 600
+
+
 def test_a_model_of_whole_pictures_still_reads_a_stack_of_them(tmp_path):
     path = as_npy(NEW.reshape(1000, 4, 8), tmp_path)
     model = quick(n_epochs=1).fit(open_matrix(path))

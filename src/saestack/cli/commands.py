@@ -209,6 +209,8 @@ def report(**given: Any) -> None:
 @group(
     {
         "--format form": choice("saelens", "{}: write a top-k model as a SAELens folder."),
+        "--model-name": value("NAME", "For SAELens: the model that gave the activations."),
+        "--hook-name": value("NAME", "For SAELens: where, such as blocks.3.hook_resid_pre."),
         "--encoded": flag("Take encoded features as the input, for text columns or windows."),
         "--dtype": choice("float32, float64", "An ONNX file's input: {}."),
     }

@@ -133,7 +133,9 @@ def export(model: Path, output: Path, form: str = "", encoded: bool = False, **g
     if form == "saelens":
         for name in ("cfg.json", "sae_weights.safetensors") if output.is_dir() else ():
             check_writable(output / name, inputs=[model])
-        saestack.export.to_saelens(fitted, output)
+        saestack.export.to_saelens(fitted, output, **given)
+    elif given.keys() - {"dtype"}:
+        raise ValueError("--model-name and --hook-name are for --format saelens only.")
     else:
         check_writable(output, inputs=[model])
         if not suffix and hasattr(fitted, "k_"):

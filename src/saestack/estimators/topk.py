@@ -47,6 +47,11 @@ def _rise(widths: object) -> bool:
     return bool(steps) and all(map(COUNT.allows, steps)) and all(a < b for a, b in pairwise(steps))
 
 
+def _by_token(weights: ArrayLike | None) -> ArrayLike | None:
+    """Weights may have shape (batch, sequence), as an attention mask has."""
+    return np.ravel(on_host(weights)) if len(getattr(weights, "shape", ())) > 1 else weights
+
+
 @dataclass(eq=False, repr=False)
 class TopKAutoencoder(DecoderMixin, Estimator):
     """Learn a wide dictionary, with a = topk(relu(x W1 + b1)) and x̂ = a W2 + b2.
@@ -129,7 +134,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
     def fit(self, X: object, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from X, of shape (n_rows, n_columns). ``y`` is ignored."""
         with self._training() as trainer:
-            data = self._read(trainer, by_last_axis(X), sample_weight)
+            data = self._read(trainer, by_last_axis(X), _by_token(sample_weight))
             if not self.scaling_.is_curved:  # a reconstruction stays the plain sum of its atoms
                 self.inputs_ = replace(self.inputs_, reach=None)
             form, self.n_epochs_ = self._choose_settings(data.rows.n_rows, data.rows.n_columns)
@@ -182,7 +187,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
         The few rows that lie far beyond the rest, such as a language model's first tokens, are
         left out: they are easy to rebuild, and can hold most of the variance.
         """
-        network = self._network
+        network, sample_weight = self._network, _by_token(sample_weight)
         if self.scaling_.is_curved:  # which has tamed them
             return super().score(X, y, sample_weight)
         with self._scaled_rows(X, sample_weight) as rows:
@@ -191,7 +196,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
     def inverse_transform(self, X: object, layer: int = -1) -> Floats:
         """Decode sparse or dense codes, and return rows in the data's own units."""
         self._depth(layer)
-        codes = check_array(on_host(X), accept_sparse="csr", dtype=self.coefs_[1].dtype)
+        codes = check_array(by_last_axis(X), accept_sparse="csr", dtype=self.coefs_[1].dtype)
         if codes.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {codes.shape[1]} columns, but these codes have {self.n_components_}."
