@@ -187,7 +187,7 @@ def test_gaps_take_their_conditional_mean_and_draws_have_the_covariance(n_rows):
     np.testing.assert_allclose(
         (v + distance.usual_precision.moves(v, gaps))[:, :4], expected, atol=1e-6
     )
-    drawn = np.cov(distance.draw(20_000, rng).T)
+    drawn = np.cov(distance.deviations(20_000, rng).T)
     np.testing.assert_allclose(drawn, covariance, atol=0.05 * covariance.max())
 
 

@@ -69,6 +69,21 @@ def test_curved_relations_are_filled_far_better_than_by_the_median():
     assert model.errors_["numbers"] == pytest.approx((rmse, 1), abs=0.15)
 
 
+def test_far_more_columns_than_rows_are_filled():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 600))
+    misses = (imputer(max_iter=2).fit_transform(with_gaps(X)) - X)[np.isnan(with_gaps(X))]
+    assert np.sqrt(np.mean(misses**2)) < 0.4 * X.std()
+
+
+def test_one_wild_cell_spoils_no_other_row():
+    X = curved(400)
+    holed = with_gaps(X)
+    holed[0, 2] = 3e38
+    misses = (imputer().fit_transform(holed) - X)[1:][np.isnan(holed[1:])]
+    assert np.sqrt(np.mean(misses**2)) < 0.6
+
+
 def test_unrelated_columns_get_about_their_mean():
     X = np.random.default_rng(0).normal(size=(200, 6))
     gaps = np.isnan(with_gaps(X))

@@ -27,6 +27,7 @@ from saestack.training import imputation
 from saestack.training.settings import AUTO, RULES, Rule, as_list, chosen, one_of
 
 _SAMPLE_ELEMENTS, _FEWEST_SAMPLE_ROWS = 2**22, 2048
+_WILD = 20  # scaled values are held to this, or one slip would rule the squared error
 _HELD_OUT, _TESTED_ROWS = 0.1, 1024
 
 
@@ -93,7 +94,9 @@ class AutoencoderImputer(Estimator):
             self.domain_, n_held = Domain.of(rows), min(int(_HELD_OUT * len(rows)), _TESTED_ROWS)
             x = self._scaled(rows[n_held:], self.dtype)
             columns = np.unique(self.inputs_.groups, return_inverse=True)[1]
-            self.restorer_ = Restorer(Distance.of(drawn_gaps(x, rng)), columns, self._is_number)
+            self.restorer_ = Restorer(
+                Distance.cross_checked(drawn_gaps(x, rng)), columns, self._is_number
+            )
             sizes = as_list(chosen(self.hidden_layer_sizes, [128] * 3))
             rounds = chosen(self.max_iter, imputation.usual_rounds(*x.shape))
             layers = imputation.train_network(
@@ -163,7 +166,7 @@ class AutoencoderImputer(Estimator):
         return replace(scaling, offset=scaling.offset * is_number, scale=scale)
 
     def _scaled(self, rows: Floats, dtype: Any) -> Floats:
-        return replace(self.inputs_, keeps_gaps=True).prepare(dtype)(rows)
+        return replace(self.inputs_, keeps_gaps=True).prepare(dtype)(rows).clip(-_WILD, _WILD)
 
     def _opinions(self, rows: Floats) -> Floats:
         # In float32, BLAS rounds a row by its place in the block. For a few, float64 costs nothing.
@@ -198,14 +201,18 @@ class AutoencoderImputer(Estimator):
         usual = np.where(
             is_number, np.asarray(self.inputs_.fill), np.nansum(rows * ~is_number, axis=0)
         )
-        answers = self._values(opinions), usual + np.zeros_like(held)
-        self.errors_ = imputation.errors(self.restorer_, answers, held, is_asked)
+        usual += np.linspace(0, 0.5, len(usual)) * ~is_number  # so that no two labels tie
+        unit = self.scaling_.scale  # in which squares don't overflow
+        answers = self._values(opinions) / unit, usual / unit + np.zeros_like(held)
+        self.errors_ = imputation.errors(self.restorer_, answers, held / unit, is_asked)
 
 
 def _checked(X: Any) -> Any:
     """X, as a DataFrame if it is an array with text in it."""
     if sparse.issparse(X):
         raise TypeError("A sparse matrix has zeros, not empty cells. Pass a dense array.")
+    if np.ma.isMaskedArray(X):
+        return np.ma.filled(X * 1.0, np.nan)
     if isinstance(X, list) or (isinstance(X, np.ndarray) and X.dtype.kind in "OU"):
         cells = np.array(X, object)
         if cells.ndim == 2 and any(isinstance(cell, str) for cell in cells.flat):

@@ -82,12 +82,12 @@ class Distance:
         along = (self.gains + self.rest) ** 2 / variances - self.rest**2
         return Precision(self.directions, along, self.rest**2)
 
-    def draw(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        """Rows of the Gaussian for which this is the Mahalanobis distance."""
+    def deviations(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Centred rows of the Gaussian for which this is the Mahalanobis distance."""
         noise = rng.standard_normal((n_rows, len(self.mean))).astype(self.mean.dtype)
         elsewhere = self.rest and 1 / self.rest
         along = noise @ self.directions * (1 / (self.gains + self.rest) - elsewhere)
-        return self.mean + along @ self.directions.T + elsewhere * noise
+        return along @ self.directions.T + elsewhere * noise
 
     def by_column(self, rows: Floats) -> Floats:
         """Each column's part of the squared distance."""
@@ -169,6 +169,8 @@ def drawn_gaps(x: Floats, rng: np.random.Generator) -> Floats:
     for _ in range(_FILL_ROUNDS):
         distance = Distance.of(x)
         # The likeliest values about a centre that is itself drawn are a fair draw.
-        centres = distance.draw(int(rows.sum()), rng)
+        # With few rows, most of the variance is the floor, which no row shows: leave that out.
+        shown = float(distance.squared(x).mean() / x.shape[1]) ** 0.5
+        centres = distance.mean + shown * distance.deviations(int(rows.sum()), rng)
         x[rows] += distance.usual_precision.moves(x[rows] - centres, gaps[rows])
     return x

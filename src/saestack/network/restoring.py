@@ -13,7 +13,6 @@ from saestack.network.layers import Layer, Layout, forward
 from saestack.network.mixture import Mixture
 
 _GUESS_STEPS = 4
-_WILDEST = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,6 @@ class Restorer:
 
         All three have the network's probabilities for a category.
         """
-        x = np.clip(x, -_WILDEST, _WILDEST)
         guess, inputs = self._inputs(x)
         restored = np.where(np.isnan(x), self._restored(guess, forward(layers, inputs)), x)
         opinions = np.stack([np.where(self.is_number, guess, restored), restored, restored])

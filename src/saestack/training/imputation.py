@@ -46,7 +46,8 @@ def train_network(
         batch = x[rng.integers(len(x), size=min(_BATCH, 2 * len(x)))]
         return restorer.gradient(layout, theta, batch, restorer.hide(batch, noise, rng))
 
-    iterations = adam(batch_gradient, state, Schedule(rounds, _STEP, _STEP * _DECAY))
+    step = _STEP * min(128 / max(widths), 1) ** 0.5  # a unit's inputs all move it at once
+    iterations = adam(batch_gradient, state, Schedule(rounds, step, step * _DECAY))
     trainer.drive("denoising", iterations, state, rounds)
     return [layer.to_numpy() for layer in layout.unpack(state.theta)]
 
