@@ -91,17 +91,6 @@ def splits(X, y, *, stratified):
     return [(X[train], y[train], X[test], y[test]) for train, test in indices]
 
 
-def novelty_split(name, seed):
-    """Normal rows to train on, rows to test on, and which of those are outliers."""
-    if name not in OUTLIERS:
-        X = plant(f"d{int(name.removeprefix('plant fault ')):02}_te")
-        return plant("d00"), X, np.arange(len(X)) >= FAULT_START
-    X, y = OUTLIERS[name]()
-    normal = np.random.default_rng(seed).permutation(np.flatnonzero(y == 0))
-    is_train = np.isin(np.arange(len(X)), normal[: len(normal) // 2])
-    return X[is_train], X[~is_train], y[~is_train] == 1
-
-
 def draw_labelled(y, n_labels, seed, *, balanced):
     """A mask of about `n_labels` rows: as many of each class, or in proportion but at least one."""
     rng, is_labelled = np.random.default_rng(seed), np.zeros(len(y), bool)

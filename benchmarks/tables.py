@@ -1,16 +1,12 @@
-"""Default settings on real tables: classification, regression and outliers."""
+"""Default settings on real tables: classification and regression."""
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import IsolationForest
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
 
 from benchmarks import datasets
 from benchmarks.measure import duration, print_table, ratio, timed
 from benchmarks.rivals.scikit_learn import classifiers, regressors
-from saestack import AutoencoderClassifier, AutoencoderOutlierDetector, AutoencoderRegressor
-from saestack.data import Windows
+from saestack import AutoencoderClassifier, AutoencoderRegressor
 
 
 def contest(models, splits, score=lambda model, X, y: model.score(X, y)):
@@ -100,52 +96,6 @@ def regression(n_splits):
     report("R². Target: 0.75 on debutanizer and 0.78 on corn.", results, "MLP", with_mean=False)
 
 
-def outliers(seeds):
-    def models(seed):
-        return {
-            "saestack": AutoencoderOutlierDetector(random_state=seed),
-            "IsolationForest": IsolationForest(random_state=seed),
-        }
-
-    def area(model, X, is_outlier):
-        return roc_auc_score(is_outlier, -model.score_samples(X))
-
-    results = {}
-    for name in "cardio", "arrhythmia", "plant fault 4", "plant fault 5":
-        splits = [datasets.novelty_split(name, seed) for seed in seeds]
-        results[name] = contest(models, [(X, None, *test) for X, *test in splits], area)
-    caption = "ROC AUC, trained on half the normal rows or on d00.dat. Target: a mean of 0.92."
-    report(caption, results, "IsolationForest")
-
-
-def false_alarms(seeds):
-    def cardio(seed):
-        X, X_test, is_outlier = datasets.novelty_split("cardio", seed)
-        return X, X_test[~is_outlier]
-
-    def plant(seed):
-        return datasets.plant("d00"), datasets.plant("d00_te")
-
-    def share_flagged(load, steps, contamination, seed):
-        X, fresh = load(seed)
-        detector = AutoencoderOutlierDetector(contamination=contamination, random_state=seed)
-        return np.mean(make_pipeline(*steps, detector).fit(X).predict(fresh) == -1)
-
-    rows = []
-    for name, load, steps in [
-        ("cardio", cardio, []),
-        ("d00_te.dat", plant, []),
-        ("d00_te.dat, in windows of 3", plant, [Windows(3)]),
-    ]:
-        rows.append({"fresh normal rows": name})
-        for asked in 0.01, 0.05:
-            rates = [share_flagged(load, steps, asked, seed) for seed in seeds]
-            rows[-1][f"set to {asked:.0%}"] = f"{np.mean(rates):.1%} ({max(rates):.1%})"
-    print_table(
-        "False alarms: the mean, and the worst seed. Target: under 3% on cardio at 1%.", rows
-    )
-
-
 def main(quick):
     n_splits = 1 if quick else 5
     tasks = {
@@ -155,5 +105,3 @@ def main(quick):
     classification(tasks)
     few_labels(tasks)
     regression(n_splits)
-    outliers(range(n_splits))
-    false_alarms(range(n_splits))
