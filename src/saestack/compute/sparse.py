@@ -89,7 +89,7 @@ class SparseBlock(NDArrayOperatorsMixin):
         return out
 
     def astype(self, dtype: DTypeLike, copy: bool = False) -> "SparseBlock":
-        stored = self.with_values(self.stored.data.astype(dtype)).stored
+        stored = self.with_values(self.stored.data.astype(dtype, copy=False)).stored
         return SparseBlock(stored, self.left.astype(dtype), self.right.astype(dtype))
 
     def with_values(self, values: NDArray[Any]) -> "SparseBlock":
@@ -148,12 +148,13 @@ def _add(a: Any, b: Any) -> SparseBlock | None:
     if not isinstance(b, SparseBlock):
         if np.shape(b) != a.shape[1:]:
             return None
-        rank = int(b.any())
-        b = SparseBlock.product(np.ones((len(a), rank), b.dtype), b[None][:rank])
+        if not b.any():
+            return a
+        b = SparseBlock.product(np.ones((len(a), 1), b.dtype), b[None])
+    stored = a.stored + b.stored if b.stored.nnz or a.dtype != b.dtype else a.stored
     if b.is_plain:
-        return SparseBlock(a.stored + b.stored, a.left, a.right)
-    left, right = np.hstack([a.left, b.left]), np.vstack([a.right, b.right])
-    return SparseBlock(a.stored + b.stored, left, right)
+        return SparseBlock(stored, a.left, a.right)
+    return SparseBlock(stored, np.hstack([a.left, b.left]), np.vstack([a.right, b.right]))
 
 
 def _multiply(a: Any, b: Any) -> SparseBlock | None:

@@ -27,6 +27,8 @@ from saestack.data.stored import open_matrix
 if TYPE_CHECKING:
     import pandas as pd
 
+_FULL = 0.99
+
 
 def opened(X: object) -> object:
     return open_matrix(X) if isinstance(X, str | os.PathLike) else X
@@ -57,7 +59,11 @@ def as_matrix(X: Any) -> Matrix:
     if np.ma.is_masked(X):
         raise ValueError("X has masked values. Fill them, or pass a DataFrame with empty cells.")
     checked = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    return SparseBlock.of(checked) if sparse.issparse(checked) else checked
+    if not sparse.issparse(checked):
+        return checked  # type: ignore[no-any-return]
+    block = SparseBlock.of(checked)
+    # One with hardly a zero is sparse only in its format, and is made dense a block at a time.
+    return block if checked.nnz < _FULL * block.size else Concatenation([block])
 
 
 def _stored(X: Any) -> Matrix:
@@ -71,7 +77,7 @@ def _stored(X: Any) -> Matrix:
 
 def as_rows(runner: Runner, matrix: Matrix, **fields: Any) -> Rows:
     """Rows, with little room for copies unless the matrix is itself in memory."""
-    if not is_in_memory(matrix):
+    if not (is_in_memory(matrix) or isinstance(matrix, SparseBlock)):
         fields["room"] = streaming_room(matrix)
     return Rows(runner, matrix, **fields)
 

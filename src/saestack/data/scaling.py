@@ -100,9 +100,10 @@ class Scaling:
         is_large = self.offset.any() and not self._in_float32
         if is_large or self.squash is not None or self.rotation is not None:
             return self.transform(np.asarray(rows), dtype)
-        rows = rows.astype(float)
+        exact = np.result_type(rows.dtype, dtype) if self._in_float32 else np.dtype(float)
+        rows = rows.astype(exact)
         rows = rows if self.usual_total is None else _log_shares(rows)
-        return ((rows - self.offset) / self.scale).astype(dtype)
+        return ((rows - self.offset.astype(exact)) / self.scale.astype(exact)).astype(dtype)
 
     def inverse_transform(self, Z: ArrayLike, X: Floats | None = None) -> NDArray[np.float64]:
         """Return scaled rows in the original units.
@@ -124,7 +125,7 @@ class Scaling:
 
 
 def row_totals(rows: Floats) -> Floats:
-    return rows @ np.ones(rows.shape[1])
+    return rows @ np.ones(rows.shape[1], np.result_type(rows.dtype, np.float32))
 
 
 def _log_shares(counts: Any) -> Any:

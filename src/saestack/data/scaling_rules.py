@@ -103,7 +103,7 @@ def _shared_scale(bounds: Bounds) -> NDArray[np.float64]:
 
 
 def _method_for_sparse(x: SparseBlock, bounds: Bounds) -> str:
-    """One that moves no zero, unless the matrix is sparse only in its format."""
+    """One that moves no zero, unless the rows are a table of mostly other values."""
     values = x.stored.data
     if bounds.low.min() >= 0 and bounds.high.max() > 1 and (values % 1 == 0).all():
         return "counts"

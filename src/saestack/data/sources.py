@@ -99,7 +99,7 @@ def is_in_memory(matrix: Matrix) -> bool:
     if isinstance(matrix, Concatenation):
         return all(map(is_in_memory, matrix.parts))
     if not isinstance(matrix, np.ndarray):
-        return isinstance(matrix, SparseBlock)
+        return False
     # A view of a memory map may have lost the class, but its chain of bases has it.
     base = matrix.base
     return not isinstance(matrix, np.memmap) and (

@@ -103,7 +103,7 @@ def _hash_block(block: Block) -> Sums:
     """A hash of each value and its place, which adds up alike however the rows are cut."""
     x = block.x.astype(np.float64)
     bits = (x.stored.data if isinstance(x, SparseBlock) else x).view(np.uint64)
-    bits ^= bits >> np.uint64(32)
+    bits = bits ^ (bits >> np.uint64(32))
     if isinstance(x, SparseBlock):
         bits = x.with_values(bits)
     by_row = bits @ _odd_multipliers(0, bits.shape[1])

@@ -26,6 +26,7 @@ from saestack.training.diagnostics import (
     has_collapsed,
     variance_explained,
 )
+from saestack.training.layer_defaults import LIGHT, WIDE_MASKING, is_wide
 from saestack.training.settings import chosen, refuse_change
 from saestack.training.trainer import Solver, Stage, Trainer
 
@@ -100,9 +101,7 @@ def plan_layer(
     variances, target = moments.variances, settings.sparsity_target
     n_units = int(chosen(settings.n_components, defaults.code_width(len(variances))))
     is_free = solver.name == settings.weight_decay == settings.sparsity_weight == "auto"
-    masking = (
-        layer_defaults.WIDE_MASKING if is_free and layer_defaults.is_wide(source.rows) else 0.0
-    )
+    masking = WIDE_MASKING if is_free and is_wide(source.rows) else 0.0
     noise = Noise(chosen(settings.masking_noise, masking), settings.gaussian_noise)
     decoder = layer_defaults.decoder(*source.data_range, moments.x, bool(noise))
     usual = LayerPlan(
@@ -117,11 +116,7 @@ def plan_layer(
     decay = usual.weight_decay
     if usual.decoder == "sigmoid":
         decay = min(decay, _safe_decay(usual, moments))
-    decay *= (
-        layer_defaults.LIGHT
-        if noise
-        else layer_defaults.decay_share(n_units, len(variances), target)
-    )
+    decay *= LIGHT if noise else layer_defaults.decay_share(n_units, len(variances), target)
     return revised(replace(usual, weight_decay=decay), settings)
 
 
@@ -166,7 +161,7 @@ def train_layer(
 
     if settings.weight_decay == "auto":  # then J only stands in for good codes
         pace = replace(pace, patient_rounds=_PATIENT_ROUNDS)
-    if plan.noise and layer_defaults.is_wide(source.rows):
+    if plan.noise and is_wide(source.rows):
         pace = layer_defaults.wide_pace(source.rows)
     objective = Objective(replace(plan.cost(layers), noise=plan.noise), source.rows)
     layers = trainer.minimise(name, objective, layers, plan.max_iter, solver=solver, pace=pace)
@@ -200,13 +195,13 @@ def _first_layers(
         ]
     decoder, target = start.mean_decoder(mean, n_units, plan.decoder), plan.sparsity.target
     is_narrow = layer_defaults.decay_share(n_units, len(mean), target) < 1
-    if n_units < min(x.shape) and (is_narrow or layer_defaults.is_wide(rows)):
+    if n_units < min(x.shape) and (is_narrow or is_wide(rows)):
         return _principal_layers(plan, rows, decoder, rng)
 
     def fitted() -> list[Dense]:
         few = x[rng.permutation(len(x))[:_START_ROWS]]
-        is_free = plan.noise.gaussian and not plan.sparsity.weight
-        units = n_units, plan.activation, _DENOISING_ACTIVITY if is_free else target
+        has_no_target = plan.noise.gaussian and not plan.sparsity.weight
+        units = n_units, plan.activation, _DENOISING_ACTIVITY if has_no_target else target
         return [start.fitted_encoder(few, *units, rng, plan.noise.gaussian), decoder]
 
     if n_units > _FEW_UNITS or len(mean) > _FEW_COLUMNS:
