@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
+from scipy.sparse import csr_array, load_npz
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
 from saestack.data import load_mnist
@@ -33,6 +34,10 @@ def mnist(n_rows=None, name="mnist"):
     """X_train, y_train, X_test, y_test, with the first `n_rows` of the training images."""
     X, y, X_test, y_test = load_mnist(_path(name))
     return X[:n_rows], y[:n_rows], X_test, y_test
+
+
+def sparse_matrix(name):
+    return csr_array(load_npz(_path(f"sparse/{name}.npz"))), np.load(_path(f"sparse/{name}_y.npy"))
 
 
 def dry_bean():

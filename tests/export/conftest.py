@@ -51,6 +51,8 @@ def rows(kind="plain"):
     if kind == "gaps":
         X[rng.random(X.shape) < 0.1] = np.nan
         return pd.DataFrame(X, columns=["flow", "°C", "a'b", "d", "e", "f"])
+    if kind == "counts":
+        return rng.poisson(np.exp(X / 2)) * (np.arange(300) > 0)[:, None] * 1.0
     if kind == "wide":
         return rng.normal(size=(400, 1100))
     return X
@@ -65,6 +67,7 @@ BUILDERS = {
     },
     "large offset": (lambda: SparseAutoencoder(5, **QUICK), "offset"),
     "heavy tails": (lambda: SparseAutoencoder(5, **QUICK), "heavy"),
+    "counts": (lambda: SparseAutoencoder(5, scaling="counts", **QUICK), "counts"),
     "empty cells": (lambda: SparseAutoencoder(5, **QUICK), "gaps"),
     "satlin": (
         lambda: SparseAutoencoder(5, activation="satlin", decoder="satlin", **QUICK),
