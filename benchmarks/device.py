@@ -46,7 +46,7 @@ def layer(X, goal):
     goal = goal or 1.002 * results["saestack"][0]
     races = {
         TORCH: Race(20, goal).run(rival(TORCH, device=DEVICE), problem, 0),
-        ADAM: shortest_schedule(rival(ADAM, device=DEVICE, n_looks=1), problem, goal, 2, 20),
+        ADAM: shortest_schedule(rival(ADAM, device=DEVICE, n_looks=1), problem, goal, 4, 20),
     }
     results |= {name: (race.values[-1], race.times[-1]) for name, race in races.items()}
     show(f"The tutorial's first layer. Rivals stop at J ≤ {goal:.3f}.", "J", results)
@@ -57,7 +57,7 @@ def classifier(X, y, X_test, y_test):
         return np.mean(predict(X_test) == y_test)
 
     def ours(device, seed):
-        return AutoencoderClassifier(device=device, random_state=seed).fit(X, y).predict
+        return AutoencoderClassifier((256, 256), device=device, random_state=seed).fit(X, y).predict
 
     results = {
         "saestack": measured(partial(ours, DEVICE), accuracy),
@@ -66,7 +66,7 @@ def classifier(X, y, X_test, y_test):
     for epochs in (10, 30):
         fit = partial(pytorch_loops.classifier, X, y, epochs, DEVICE)
         results[f"PyTorch, {epochs} epochs"] = measured(fit, accuracy)
-    show("A default classifier on Fashion-MNIST.", "accuracy", results)
+    show("A classifier with two layers of 256 units, on Fashion-MNIST.", "accuracy", results)
 
 
 def mixtures(n_rows, n_columns, n_atoms, k):
@@ -95,7 +95,7 @@ def dictionary(n_rows, n_columns, n_units, k=32):
             "saestack, 2 epochs": measured(partial(ours, X), unexplained),
             "saestack, from a file": measured(partial(ours, path), unexplained, [0]),
         }
-    for epochs in (2, 8):
+    for epochs in (2, 6):
         fit = partial(pytorch_loops.dictionary, X, n_units, k, epochs, DEVICE)
         results[f"PyTorch, {epochs} epochs"] = measured(fit, unexplained, [0])
     caption = f"A dictionary of {n_units:,} units, k = {k}, on {n_rows:,} × {n_columns} mixtures."
@@ -110,4 +110,4 @@ def main(quick):
     n_rows = 2000 if quick else None
     layer(datasets.mnist(n_rows)[0], None if quick else LAYER_1_GOALS["mnist"])
     classifier(*datasets.mnist(n_rows, "fashion_mnist"))
-    dictionary(*(20_000, 64, 512) if quick else (1_000_000, 768, 16_384))
+    dictionary(*(20_000, 64, 512) if quick else (500_000, 768, 16_384))

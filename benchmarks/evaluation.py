@@ -11,7 +11,6 @@ from benchmarks.measure import (
     print_table,
     ratio,
     resident_memory,
-    timed,
 )
 from benchmarks.problem import Problem
 from benchmarks.rivals import EVALUATORS, evaluating
@@ -30,16 +29,11 @@ def evaluate(name, n_rows):
         return best_time(call, budget=0.3 if n_rows else 2), peak.megabytes, value
 
 
-def fit(n_rows, settings):
+def fit_memory(n_rows):
     problem = Problem(datasets.mnist(n_rows)[0])
     with resident_memory() as peak:
-        model, seconds = timed(problem.fit, 0, **settings)
-    return {
-        "fit": ", ".join(f"{name}={value}" for name, value in settings.items()),
-        "time": duration(seconds),
-        "memory": f"{peak.megabytes:.0f} MB",
-        "J": f"{problem.value(model):.4f}",
-    }
+        problem.fit(0)
+    return peak.megabytes
 
 
 def main(quick):
@@ -51,7 +45,7 @@ def main(quick):
         f"Float32 matmul peaks at {matmul_peak() / 1e9:.0f} GFLOP/s, at which an evaluation takes "
         f"{duration(at_peak)}. Times leave out compilation. Memory is the peak beyond the data, "
         "compilation included. PyTorch multiplies with BLAS, as nn.Linear does, or with oneDNN, by "
-        "way of 1×1 convolutions. Target: 80% of the peak, and 1.3× each compiled rival.",
+        "way of 1×1 convolutions.",
         [
             {
                 "evaluation": name,
@@ -64,9 +58,4 @@ def main(quick):
             for name, (seconds, megabytes, value) in results.items()
         ],
     )
-    # L-BFGS stops growing once its history is full.
-    fits = [{"solver": "auto"}, {"solver": "lbfgs", "max_iter": 25}]
-    print_table(
-        "Target: under 600 MB beyond the data.",
-        [in_own_process(fit, n_rows, settings) for settings in fits],
-    )
+    print(f"A whole fit takes {in_own_process(fit_memory, n_rows):.0f} MB beyond the data.\n")

@@ -1,50 +1,59 @@
-"""Time to the optimum of the tutorial's two MNIST layers, and J against time."""
+"""Time to the optimum of the tutorial's first layer, and J against time."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import datasets
 from benchmarks.measure import SEEDS, best_time, duration, print_table, ratio, save_figure, timed
-from benchmarks.problem import Problem, Race
-from benchmarks.rivals import COMPILED, RIVALS, evaluating, rival
+from benchmarks.problem import LAYER_1_GOALS, Problem, Race, shortest_schedule
+from benchmarks.rivals import ADAM, NUMPY, TORCH_COMPILE, evaluating, rival
+from saestack import SparseAutoencoder
 
-# What 400 iterations of plain L-BFGS reach on layer 1, and the evaluations that they take.
-LAYER_1_GOAL, N_EVALUATIONS = 12.227, 408
+N_EVALUATIONS = 408  # those of the 400 iterations of plain L-BFGS that set the goals
+FASTEST = "torch.compile, oneDNN"  # of the rivals in the suite `evaluation`
+ADAM_PASSES = {"mnist": 70, "fashion_mnist": 12}  # the first schedule to try, in exact passes
+CAPTION = (
+    f"saestack's time is the median of three seeds. L-BFGS is {N_EVALUATIONS} evaluations by "
+    f"{FASTEST}, with no compilation and no optimiser. Adam ran until it reached the goal."
+)
 
 
-def compare(caption, problem, goal):
-    """Print a row for each seed. Returns the first seed's model and time."""
-    peers = {
-        name: N_EVALUATIONS * best_time(evaluating(name).evaluator(problem, problem.start(0)))
-        for name in COMPILED
-    }
+def compare(name, problem, goal, quick):
+    """A row of the table, and the run of Adam that reached the goal."""
     fits = [timed(problem.fit, seed) for seed in SEEDS]
-    print_table(
-        f"{caption} The peers' times are extrapolated from one evaluation to {N_EVALUATIONS}, with "
-        "no compilation and no optimiser; under each is how much sooner saestack returns.",
-        [
-            {
-                "seed": seed,
-                "J": f"{(value := problem.value(model)):.4f}",
-                f"J ≤ {goal:.4f}": "yes" if value <= goal else "no",
-                "saestack": duration(ours),
-            }
-            | {f"{name} ({duration(each)})": ratio(each, ours) for name, each in peers.items()}
-            for seed, (model, ours) in zip(SEEDS, fits, strict=True)
-        ],
+    ours = np.median([seconds for _, seconds in fits])
+    one_pass = best_time(problem.value, fits[0][0])
+    lbfgs = N_EVALUATIONS * best_time(evaluating(FASTEST).evaluator(problem, problem.start(0)))
+    first, most = (1, 1) if quick else (ADAM_PASSES[name] * one_pass, 300 * one_pass)
+    adam = shortest_schedule(rival(ADAM, n_looks=8), problem, goal, first, most)
+    row = {
+        "data": name,
+        "goal": f"{goal:.3f}",
+        "worst J": f"{max(problem.value(model) for model, _ in fits):.3f}",
+        "saestack": duration(ours),
+        "in passes": ratio(ours, one_pass),
+        "L-BFGS": f"{duration(lbfgs)} ({ratio(lbfgs, ours)})",
+        "tuned Adam": f"{duration(adam.seconds_to_goal)} ({ratio(adam.times[-1], ours)})",
+    }
+    return row, adam
+
+
+def default_fit(X, X_test):
+    model, seconds = timed(SparseAutoencoder(random_state=0).fit, X)
+    print(
+        f"A default SparseAutoencoder on MNIST takes {duration(seconds)}, or "
+        f"{ratio(seconds, best_time(model.objective, X))} an exact pass, and explains "
+        f"{model.score(X_test):.4f} of the test images' variance.\n"
     )
-    return fits[0]
 
 
-def our_curve(problem, model, seconds):
+def our_curve(problem):
     """A fit's own history is estimated from a sample, so each point is a fit of its own."""
-    limits = np.unique(np.geomspace(2, 0.6 * model.n_iter_, 5).astype(int))
-    fits = [timed(problem.fit, SEEDS[0], max_iter=int(limit)) for limit in limits]
-    points = sorted((each, problem.value(fit)) for fit, each in [*fits, (model, seconds)])
-    return np.transpose(points)
+    fits = [timed(problem.fit, SEEDS[0], max_iter=limit) for limit in (2, 6, 12, 400)]
+    return np.transpose([(seconds, problem.value(model)) for model, seconds in fits])
 
 
-def draw(ours, races, goal, limit):
+def draw(ours, races, goal):
     figure = Figure(figsize=(7.5, 4.2), layout="constrained")
     ax = figure.subplots()
     ax.axhline(goal, color="0.4", linestyle=":", label="400 iterations of L-BFGS")
@@ -52,10 +61,11 @@ def draw(ours, races, goal, limit):
     for name, race in races.items():
         lowest = np.minimum.accumulate(race.values)  # a line search also tries worse points
         ax.plot(race.times, lowest, marker="x", markevery=[-1], label=name)
-    ax.set(xlim=(0, 1.03 * limit), yscale="log", ylim=(0.96 * min(goal, *ours[1]), 5 * goal))
+    ax.set(xscale="log", yscale="log", ylim=(0.96 * min(goal, *ours[1]), 5 * goal))
     ax.set_yticks([12, 15, 20, 30, 40, 50], [12, 15, 20, 30, 40, 50])
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()
-    ax.set_xlabel(f"seconds, without compilation (×: stopped at {limit} s)")
+    ax.set_xlabel("seconds, without compilation (×: stopped)")
     ax.set_ylabel("objective J on all rows")
     ax.set_title("A sparse autoencoder of 200 units on MNIST", loc="left")
     ax.spines[["top", "right"]].set_visible(False)
@@ -63,33 +73,17 @@ def draw(ours, races, goal, limit):
     return figure
 
 
-def plain(problem, quick):
-    return problem.value(problem.fit(SEEDS[0], solver="lbfgs", max_iter=40 if quick else 400))
-
-
 def main(quick):
-    first = Problem(datasets.mnist(1000 if quick else None)[0])
-    goal = plain(first, quick) if quick else LAYER_1_GOAL
-    model, seconds = compare("Layer 1. Target: 50× sooner than every peer.", first, goal)
-
-    second = Problem(model.transform(first.X))
-    reference = plain(second, quick)
-    caption = (
-        f"Layer 2, on the first seed's codes, where plain L-BFGS reaches {reference:.4f}. "
-        "Target: within 0.1% of that, 25× sooner."
-    )
-    compare(caption, second, 1.001 * reference)
-
-    limit = 1 if quick else 20
-    ours = our_curve(first, model, seconds)
-    races = {name: Race(limit).run(rival(name), first, SEEDS[0]) for name in RIVALS}
-    ends = {"saestack": (seconds, first.value(model))}
-    ends |= {name: (race.times[-1], min(race.values)) for name, race in races.items()}
-    print_table(
-        f"Layer 1, with each rival stopped at {limit} s. Times leave out compilation.",
-        [
-            {"solver": name, "time": duration(time), "J": f"{value:.3f}"}
-            for name, (time, value) in ends.items()
-        ],
-    )
-    save_figure(draw(ours, races, goal, limit), "optimum", quick)
+    n_rows = 1000 if quick else None
+    X, _, X_test, _ = datasets.mnist(n_rows)
+    default_fit(X, X_test)
+    for name, goal in LAYER_1_GOALS.items():
+        problem = Problem(datasets.mnist(n_rows, name)[0])
+        row, adam = compare(name, problem, goal, quick)
+        print_table(CAPTION, [row])
+        if name == "mnist":
+            limit = 1 if quick else 8
+            races = {
+                each: Race(limit).run(rival(each), problem, 0) for each in (NUMPY, TORCH_COMPILE)
+            }
+            save_figure(draw(our_curve(problem), races | {ADAM: adam}, goal), "optimum", quick)

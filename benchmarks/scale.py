@@ -9,11 +9,10 @@ from unittest.mock import patch
 
 import h5py
 import numpy as np
-import psutil
 
 from benchmarks import datasets
-from benchmarks.measure import best_time, duration, in_own_process, print_table, ratio, timed
-from saestack import AutoencoderClassifier, SparseAutoencoder
+from benchmarks.measure import duration, in_own_process, print_table, ratio, timed
+from saestack import AutoencoderClassifier, SparseAutoencoder, TopKAutoencoder
 from saestack.compute.cluster import DaskMatrix
 
 CAP = 500 * 10**6
@@ -64,7 +63,7 @@ def larger_than_memory(quick):
     print_table(
         f"One layer of 200 units on {n_rows:,} × 784 float32: {size / 1e6:,.0f} MB, or "
         f"{ratio(size, CAP)} the RLIMIT_DATA of {CAP / 1e6:.0f} MB. Each file is read once first, "
-        "so the page cache is warm. Target: 70% of the rows a second in memory.",
+        "so the page cache is warm.",
         [
             {
                 "source": source,
@@ -79,11 +78,14 @@ def larger_than_memory(quick):
 
 
 @contextmanager
-def two_workers():
+def cluster_of(n_workers):
     import distributed  # not at the top, where it would count against the capped fits' memory
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster):
+    with (
+        distributed.LocalCluster(n_workers=n_workers, **options) as cluster,
+        distributed.Client(cluster),
+    ):
         yield
 
 
@@ -95,99 +97,57 @@ def on_workers(parts):
     client = distributed.get_client()
     workers, shards = sorted(client.nthreads()), []
     for number, part in enumerate(parts):
-        sent = client.scatter(part, workers=workers[number % 2], hash=False)
+        sent = client.scatter(part, workers=workers[number % len(workers)], hash=False)
         shards.append(da.from_delayed(sent, part.shape, part.dtype))
     array = da.concatenate(shards).persist()
     distributed.wait(array)
     return array
 
 
-def loopback_bytes():
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-
-
 @contextmanager
-def traffic():
-    """Counts rounds, fetches of rows, and all bytes between client, scheduler and workers."""
-    found, gather = {"rounds": 0, "fetches": 0, "rows": 0}, DaskMatrix._gather
-    add_up, before = DaskMatrix.sum, loopback_bytes()
+def fetched_bytes():
+    """Yields a list of the sizes of all the rows that come to the caller."""
+    sizes, gather = [], DaskMatrix._gather
 
-    def counted_sum(*arguments):
-        found["rounds"] += 1
-        return add_up(*arguments)
-
-    def counted_gather(*arguments):
+    def counted(*arguments):
         parts = list(gather(*arguments))
-        found["fetches"] += 1
-        found["rows"] += sum(part.nbytes for part in parts)
+        sizes.extend(part.nbytes for part in parts)
         return iter(parts)
 
-    with patch.multiple(DaskMatrix, sum=counted_sum, _gather=counted_gather):
-        yield found
-    found["all"] = loopback_bytes() - before
+    with patch.object(DaskMatrix, "_gather", counted):
+        yield sizes
 
 
-def as_cells(found):
-    return {
-        "rounds": found["rounds"],
-        "fetches of rows": found["fetches"],
-        "rows fetched": f"{found['rows'] / 1e6:,.0f} MB",
-        "all traffic": f"{found['all'] / 1e6:,.0f} MB",
-    }
-
-
-def pipeline(quick):
+def clusters(quick):
     X, y, X_test, y_test = datasets.mnist(1000 if quick else None)
     order = np.argsort(y, kind="stable")
     X, y = X[order], y[order]
-    model = AutoencoderClassifier((20,) if quick else (200, 200), random_state=0)
+    parts = np.split(X, (np.cumsum(SHARES[:-1]) * len(X)).astype(int))
+    models = {
+        "classifier": AutoencoderClassifier((20,) if quick else (200, 200), random_state=0),
+        "dictionary": TopKAutoencoder(64 if quick else 2048, 32, n_epochs=2, random_state=0),
+    }
 
-    def fit(where, rows):
-        seconds = timed(model.fit, rows, y)[1]
-        accuracy = model.score(X_test, y_test)
-        return {"on": where, "accuracy": f"{accuracy:.2%}", "time": duration(seconds)}
+    def fit_each(where, rows):
+        for name, model in models.items():
+            with fetched_bytes() as sizes:
+                seconds = timed(model.fit, rows, y)[1]
+            cells = {"score": f"{model.score(X_test, y_test):.2%}", "time": duration(seconds)}
+            yield {"fit": name, "on": where, **cells, "fetched": f"{sum(sizes) / 1e6:.0f} MB"}
 
-    rows = [fit("one process", X)]
-    with two_workers():
-        shards = on_workers(np.split(X, (np.cumsum(SHARES[:-1]) * len(X)).astype(int)))
-        with traffic() as found:
-            remote = fit("two workers", shards)
+    results = list(fit_each("one process", X))
+    for n_workers, where in enumerate(["one worker", "two workers"], 1):
+        with cluster_of(n_workers):
+            shards = on_workers(parts)
+            SparseAutoencoder(2, max_iter=1).fit(shards)  # the workers import the library
+            results += fit_each(where, shards)
     print_table(
-        f"The whole classifier on MNIST ({X.nbytes / 1e6:.0f} MB), sorted by class and cut into "
-        "six unequal shards. Target: the same accuracy.",
-        [*rows, remote | as_cells(found)],
-    )
-
-
-def one_pass(quick):
-    images = datasets.mnist(1000 if quick else None)[0]
-    parts = [shifted(images, number) for number in range(4)]
-    X, model = np.concatenate(parts), SparseAutoencoder(200, random_state=0, n_jobs=2)
-    model.set_params(max_iter=3).fit(images[:2000])
-    local = best_time(model.objective, X, at_least=2)
-    with two_workers():
-        shards = on_workers(parts)
-        with traffic() as one:
-            model.objective(shards)
-        remote = np.inf
-        for _ in range(1 if quick else 5):  # in turns, since the machine's speed drifts
-            local = min(local, timed(model.objective, X)[1])
-            remote = min(remote, timed(model.objective, shards)[1])
-        with traffic() as whole:
-            _, seconds = timed(SparseAutoencoder(200, random_state=0).fit, shards)
-    print_table(
-        f"One exact loss and gradient, 784-200-784, on {len(X):,} rows ({X.nbytes / 1e6:.0f} MB) "
-        "in four shards, then a whole fit of that layer. A pass's time is the best of several, "
-        "taken in turns. Target for the pass: at most 1.3×.",
-        [
-            {"work": "a pass, two threads", "time": duration(local)},
-            {"work": "a pass, two workers", "time": duration(remote)}
-            | {"of two threads": ratio(remote, local), **as_cells(one)},
-            {"work": "a fit, two workers", "time": duration(seconds), **as_cells(whole)},
-        ],
+        f"MNIST ({X.nbytes / 1e6:.0f} MB), sorted by class and cut into six unequal shards. Each "
+        "worker has one thread. Scores are test accuracy and variance explained.",
+        sorted(results, key=lambda row: row["fit"]),
     )
 
 
 def main(quick):
-    for part in (larger_than_memory, pipeline, one_pass):
-        part(quick)
+    larger_than_memory(quick)
+    clusters(quick)

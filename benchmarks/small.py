@@ -67,6 +67,6 @@ def main(quick):
     print_table(
         "Plain J is what 400 iterations of plain L-BFGS reach. saestack's J is the range, and its "
         "time the median, of three seeds. A rival's time is to 0.5% above plain J, for one seed, "
-        "without compilation or Adam's tuning. Target: at most 0.5% above, 5× sooner.",
+        "without compilation or Adam's tuning.",
         rows,
     )

@@ -194,7 +194,9 @@ settings = group(
         "--decoder": value("NAME", "sigmoid, satlin or linear."),
         "--masking-noise": value("SHARE", "Inputs set to zero, for denoising."),
         "--gaussian-noise": value("SIGMA", "Noise added to the scaled inputs."),
-        "--scaling": value("NAME", "common, minmax, standard, robust, sparse, counts, pca, zca, none."),
+        "--scaling": value(
+            "NAME", "common, minmax, standard, robust, sparse, counts, pca, zca, none."
+        ),
         "--solver": value("NAME", "auto, or lbfgs for plain L-BFGS."),
         "--max-iter": value("N", "The most iterations for each layer."),
         "--pretraining": value("NAME", "unsupervised, supervised or none."),

@@ -33,9 +33,12 @@ class Inference:
     finishes_raw: bool = False
     """Whether `finish` is given the block in users' units instead."""
 
-    def __call__(self, block: Block) -> NDArray[Any]:
+    def __call__(self, raw: Matrix, block: Block) -> NDArray[Any]:
         output: NDArray[Any] = to_numpy(forward(self.layers, block.x))
-        return output if self.finish is None else self.finish(to_host(block.target), output)
+        if self.finish is None:
+            return output
+        span = slice(block.start, block.start + len(output))
+        return self.finish(raw[span] if self.finishes_raw else to_host(block.x), output)
 
     def run(self, matrix: Matrix, n_jobs: int | None, device: str | None) -> NDArray[Any]:
         """The result for all rows: a lazy Dask array for a Dask array, and NumPy for the rest."""
@@ -43,17 +46,17 @@ class Inference:
             shape = self.run(np.zeros((1, matrix.shape[1])), 1, None).shape[1:]
             return matrix.map(partial(self.run, n_jobs=1, device=None), shape, self.dtype)  # type: ignore[no-any-return]
         n_rows, n_weights = matrix.shape[0], sum(layer.n_weights for layer in self.layers)
-        prepare, raw = self.prepare, matrix if self.finishes_raw else None
+        prepare = self.prepare
         if n_rows == 1 or n_rows * n_weights <= _SMALL_JOB:
             # In float32, BLAS rounds a row by its place in the block. Here float64 costs nothing.
             if n_rows <= _TINY_ROWS and n_weights <= _TINY_WEIGHTS:
                 prepare = replace(prepare, dtype=np.float64)
-            block = Block(prepare(matrix[:]), None if raw is None else raw[:])
-            return self(block).astype(self.dtype, copy=False)
+            return self(matrix, Block(prepare(matrix[:]))).astype(self.dtype, copy=False)
         with running(n_jobs, device) as runner:
-            rows = Rows(runner, matrix, raw, prepare=prepare)
-            job = replace(self, layers=[layer.like(rows.first) for layer in self.layers])
-            out = np.empty((n_rows, *job(Block(rows.first[:0])).shape[1:]), self.dtype)
+            rows = Rows(runner, matrix, prepare=prepare)
+            layers = [layer.like(rows.first) for layer in self.layers]
+            job = partial(replace(self, layers=layers), matrix)
+            out = np.empty((n_rows, *job(Block(rows.first)).shape[1:]), self.dtype)
             rows.fill(out, job, max(layer.n_outputs for layer in self.layers))
             return out
 
