@@ -53,7 +53,7 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.stored.dtype)
+        return self.stored.dtype  # type: ignore[no-any-return]
 
     @property
     def nbytes(self) -> int:
@@ -149,7 +149,7 @@ def _add(a: Any, b: Any) -> SparseBlock | None:
         if np.shape(b) != a.shape[1:]:
             return None
         if not b.any():
-            return a
+            return a  # type: ignore[no-any-return]
         b = SparseBlock.product(np.ones((len(a), 1), b.dtype), b[None])
     stored = a.stored + b.stored if b.stored.nnz or a.dtype != b.dtype else a.stored
     if b.is_plain:
