@@ -18,6 +18,7 @@ from saestack.network.committee import EMPTY, Bounded, Committee
 from saestack.network.layers import forward
 from saestack.network.network import Network
 from saestack.network.ramps import Ramps
+from saestack.training import deep
 from saestack.training.boosting import Boosting
 from saestack.training.data import Data
 from saestack.training.deep import Deep
@@ -175,7 +176,9 @@ def _candidates(
     seen = gapped.forward(seen[rng.permutation(len(seen))[:_QUANTILE_ROWS]])
     ramps = Ramps.learn(seen, sample.fill)
     # The first ramps give back the scaled columns themselves, about their least values.
-    units = np.append(ramps.width[: x.shape[1]], np.ones(ramps.n_outputs - x.shape[1], x.dtype))
+    coded = ramps.forward(seen)
+    is_number = ((coded > 0) & (coded < 1)).any(axis=0) & (np.arange(ramps.n_outputs) < x.shape[1])
+    units = np.where(is_number, ramps.width * deep._RAW, 1)
     groups = np.resize(data.inputs.groups, x.shape[1])[ramps.source]
     unlabelled = None if others is None else ramps.forward(others)
     return [

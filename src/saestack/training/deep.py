@@ -26,8 +26,8 @@ from saestack.training.trainer import Trainer
 from saestack.training.weighing import calibrated
 
 _BATCH = 256
-_STEP, _SCALE_STEP, _SHRINKAGE = 0.113, 0.05, 5e-4
-_DROPOUT, _HIDDEN, _SWAPPED = 0.1, 0.1, 0.3
+_STEP, _SCALE_STEP, _SHRINKAGE = 0.113, 0.05, 0.004
+_DROPOUT, _HIDDEN, _SWAPPED = 0.15, 0.03, 0.3
 _MASKS = 1024  # rows of noise that are drawn once, and used in turn
 _UNITS = 128
 _LAYERS = 2
@@ -35,6 +35,7 @@ _ROUNDS = 0.35
 _RESTORE = 1.0
 _PSEUDO = 1.0
 _ES = True
+_RAW = 0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,6 @@ from saestack.training.validation import Ladder, Trial
 
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
-_MOST_RUNGS = 6
 _TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
 
@@ -70,6 +69,7 @@ class HeadPlan:
         rows: Rows,
         masks: list[NDArray[np.bool_]],
         n_searched: int,
+        most_rungs: int,
     ) -> Trial:
         """Train `start` without each of `masks`. The first `n_searched` choose the decay."""
         if not self.fine_tunes:
@@ -88,7 +88,7 @@ class HeadPlan:
             return trainer.try_out(objective, start, _TRIAL_ITERATIONS, pace)
 
         ladder = Ladder(rows, masks[: n_searched or None], self.loss, self.decay, train)
-        best = ladder.climb(_MOST_RUNGS if n_searched else 0)
+        best = ladder.climb(most_rungs if n_searched else 0)
         if others := masks[len(ladder.held_out) :]:
             more = replace(ladder, held_out=others, decay=best.decay).climb(0)
             best = best._replace(output=np.concatenate([best.output, more.output]))

@@ -161,7 +161,10 @@ def train_supervised(
         if plan.head.consistency and settings.wants_committee:
             trial = plan.head.rehearse(trainer, layers, labelled.rows, plan.masks, data.rows)
         else:
-            trial = plan.head.validate(trainer, layers, labelled.rows, plan.masks, plan.n_searched)
+            rungs = 2 if settings.wants_committee else 6  # other members cover the extremes
+            trial = plan.head.validate(
+                trainer, layers, labelled.rows, plan.masks, plan.n_searched, rungs
+            )
         trial = None if trainer.interrupted else trial
     if trial is not None:
         plan = replace(plan, head=replace(plan.head, decay=trial.decay))
@@ -268,9 +271,10 @@ def _folds(
     are_alike = split != "random" or labelled.groups is not None
     n_folds = n_searched = defaults.n_folds(n_rows, _LOG_JUDGES if are_alike else _SEARCH_JUDGES)
     if settings.wants_committee:
+        n_searched = min(n_searched, 2)
         n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
         if head.consistency:  # each fold costs half a fit, however few the labels
-            n_folds = min(n_searched, 2)
+            n_folds = n_searched
     masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, rng)
     # Noise does the regularising where there is any, and only the temperature is wanted.
     return masks, min(n_searched, 4) if is_tried and not is_noisy else 0
