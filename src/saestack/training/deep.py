@@ -59,7 +59,7 @@ class Deep:
         x = (block.x - mean) * self.units
         others = None if self.unlabelled is None else (self.unlabelled - mean) * self.units
         y, weight = as_table(block, self.n_outputs), weights_of(block)
-        n_taught = len(x) if others is None else len(others)
+        n_taught = len(x) if others is None else round(math.sqrt(len(x) * len(others)))
         layers, steps = self._start(x, np.mean(weight * y, axis=0), n_taught, rng)
         layout, ones = Layout.of(layers), np.ones(self.groups.max() + 1, x.dtype)
         state = State(np.concatenate([pack(layers), ones]))
