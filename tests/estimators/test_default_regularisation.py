@@ -65,12 +65,13 @@ def test_a_boundary_bends_without_an_autoencoder(pretraining):
     assert model.score(X[200:], y[200:]) > 0.94
 
 
-def test_one_hot_columns_do_as_well_as_under_logistic_regression():
+def test_one_hot_columns_are_not_taken_for_pixels():
     rng = np.random.default_rng(0)
     X = np.eye(12)[rng.integers(12, size=(2000, 10))].reshape(2000, -1)
     y = X @ rng.normal(size=120) + rng.normal(size=2000) > 0
     model = AutoencoderClassifier(random_state=0).fit(X[:1200], y[:1200])
     peer = LogisticRegression().fit(X[:1200], y[:1200])
+    assert model.fine_tune_dropout_ == 0
     assert model.score(X[1200:], y[1200:]) > peer.score(X[1200:], y[1200:]) - 0.02
 
 

@@ -93,7 +93,7 @@ class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type:
                 "This model held no rows out, so the size of its errors is unknown. Fit it with "
                 "fit, to 14 rows or more, with the solver and the weight decays left at 'auto'."
             )
-        errors = np.sort(self.held_out_errors_, axis=0)
+        errors = self.held_out_errors_
         if (rank := math.ceil(coverage * (len(errors) + 1))) > len(errors):
             raise ParameterError(
                 f"The {len(errors)} held-out rows can vouch for a coverage of at most "

@@ -197,12 +197,13 @@ class SupervisedMixin(LayerwiseMixin):
                 self.committee_ = with_stack(self.committee_, stack.network, settings.solver.share)
             return
         earlier, self.committee_ = self.committee_, None
-        if stack.held_output is not None and not settings.has_classes:
-            self.held_out_errors_ = abs(stack.held_output - stack.held_targets)
+        held_output = stack.held_output
         is_possible = (stack.plan.masks or settings.shape) and not trainer.interrupted
         is_wanted = settings.wants_committee and is_possible
         if is_wanted and (trained := train_committee(trainer, settings, data, stack, earlier)):
-            self.committee_, self.held_out_errors_ = trained
+            self.committee_, held_output = trained
+        if held_output is not None and not settings.has_classes:
+            self.held_out_errors_ = np.sort(abs(held_output - stack.held_targets), axis=0)
 
     def _find_importances(self, trainer: Trainer, data: Data, *, is_quick: bool) -> None:
         (inputs, layers), rng, found = self._predictor, trainer.rng(), None
@@ -210,7 +211,7 @@ class SupervisedMixin(LayerwiseMixin):
         if not is_quick:
             found = importance.by_shuffling(layers, inputs, self._loss, raw, rng)
         if found is None:
-            found = importance.by_weights(self.network_.dense_layers[0], self.inputs_, raw)
+            found = importance.by_weights(layers, self.inputs_, raw)
         self.feature_importances_ = found / (found.sum() or 1)
 
 

@@ -8,6 +8,7 @@ from saestack.compute.arrays import Array, Floats, like, namespace, to_numpy
 from saestack.network.committee import EMPTY
 
 _MOST_BINS, _MOST_RAMPS = 16, 512  # for one column, and for all together
+_FEWEST_ROWS = 8  # in a bin
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Ramps:
         least, span = ordered[0], ordered[-1] - ordered[0]
         ramps = [(np.arange(x.shape[1]), least, np.where(span > 0, span, 1))]
         numbers = np.flatnonzero(((ordered > least) & (ordered < ordered[-1])).any(axis=0))
-        n_bins = min(_MOST_BINS, _MOST_RAMPS // max(len(numbers), 1))
+        n_bins = min(_MOST_BINS, _MOST_RAMPS // max(len(numbers), 1), len(x) // _FEWEST_ROWS)
         for column in numbers if n_bins > 1 else ():
             edges = np.unique(ordered[:, column])
             if len(edges) > n_bins + 1:

@@ -15,13 +15,12 @@ from saestack.network.trees import Trees
 from saestack.training.members import Trained, as_table, weights_of
 from saestack.training.trainer import Trainer
 
-_RATE = 0.15
-_PRIOR_ROWS = 1.0  # the curvature that pulls each leaf's value towards 0
+_RATE = 0.13
+_PRIOR_ROWS = 0.7  # the curvature that pulls each leaf's value towards 0
 _CUTS, _QUESTIONS = 255, 256  # for each column, and for each tree to choose from
-_SEARCHED_ROWS, _SEARCHED_SHARE = 4096, 0.7  # on which one tree's questions are chosen
+_SEARCHED_ROWS, _SEARCHED_SHARE = 6144, 0.6  # on which one tree's questions are chosen
 _ROUND = 10  # trees between two looks at the held-out rows
-_PER_ROOT_ROW = 3.5
-_DEPTH = 1.0
+_MOST_WORK = 6e7  # trees × rows × outputs
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,15 @@ class Boosting:
     def __call__(
         self, rows: Rows, held_out: Rows | None, setting: float | None, rng: np.random.Generator
     ) -> Trained:
-        block, n_rows = rows.block(), rows.n_rows
-        x = np.ascontiguousarray(block.x.T)
-        y, weight = as_table(block, self.n_outputs), weights_of(block)
-        cuts, uses = _cuts(x[:, rng.permutation(n_rows)[:_SEARCHED_ROWS]]), np.zeros(len(x))
-        depth = int(np.clip(math.log2(n_rows) / 2 * _DEPTH, 2, 7))
+        n_rows = rows.n_rows
+        block = rows.take(rng.permutation(n_rows)).block()  # so that any run of rows is a sample
+        x, weight = np.ascontiguousarray(block.x.T), weights_of(block)
+        y, cuts, uses = (
+            as_table(block, self.n_outputs),
+            _cuts(x[:, :_SEARCHED_ROWS]),
+            np.zeros(len(x)),
+        )
+        depth = int(np.clip(math.log2(n_rows) / 2, 2, 7))
         start = np.mean(weight * y, axis=0)
         start = np.log(start + 1e-4) if isinstance(self.loss, CrossEntropy) else start
         output, grown = np.tile(start, (n_rows, 1)), []
@@ -49,9 +52,9 @@ class Boosting:
             return Trees(np.array(columns).T, np.array(cuts).T, np.concatenate(values), len(x))
 
         held = None if held_out is None else held_out.block()
-        held_output, least, n_best = start, math.inf, _ROUND
-        most = 1.15 * setting if setting else _PER_ROOT_ROW * math.sqrt(n_rows)
-        while len(grown) < most and not (grown and self.trainer.interrupted):
+        held_output, least, n_best = start, math.inf, 0
+        most = 1.15 * setting if setting else min(4.2 * math.sqrt(n_rows), _MOST_WORK / y.size)
+        while len(grown) < min(most, 1.3 * n_best + 2 * _ROUND):
             for _ in range(_ROUND):
                 pull, curvature = self._newton(output, y, weight)
                 columns, thresholds = _questions(x, cuts, uses, pull, curvature, depth, rng)
@@ -60,13 +63,15 @@ class Boosting:
                 values *= _RATE / (_by_leaf(curvature, leaves, depth) + _PRIOR_ROWS)
                 output += values.take(leaves, axis=0)
                 grown.append((columns, thresholds, values))
+            loss = 0.0
             if held is not None:
                 held_output = held_output + joined(-_ROUND).forward(held.x)
                 loss = float(self.loss(held_output, held.y, held.weight)[0])
-                least, n_best = min((least, n_best), (loss, len(grown)))
-                most = min(most if n_best < len(grown) else math.inf, 1.3 * n_best + 2 * _ROUND)
-                most = min(most, _PER_ROOT_ROW * math.sqrt(n_rows))
-        trees = joined(0, None if held is None else n_best)
+            if loss <= least or not n_best:
+                least, n_best = loss, len(grown)
+            if self.trainer.interrupted:
+                break
+        trees = joined(0, n_best)
         trees.values[: 2**depth] += start
         return Trained(Network((trees,), 0), n_best)
 
@@ -111,11 +116,12 @@ def _questions(
     drawn = np.unique(columns + 1j * cuts[columns, rng.integers(_CUTS, size=_QUESTIONS)])
     columns, thresholds = drawn.real.astype(np.intp), drawn.imag.astype(x.dtype)
 
-    n_rows, n_outputs = pull.shape
-    size = min(math.ceil(_SEARCHED_SHARE * n_rows), _SEARCHED_ROWS)
-    rows = np.sort(rng.choice(n_rows, size, replace=False))
+    n_outputs, run = pull.shape[1], min(len(pull), _SEARCHED_ROWS)
+    first, size = rng.integers(len(pull) - run + 1), math.ceil(_SEARCHED_SHARE * run)
+    rows = np.sort(rng.choice(run, size, replace=False))
     asked, places = np.unique_inverse(columns)
-    answers = x[asked].take(rows, axis=1)[places]
+    answers = x[asked, first : first + run].take(rows, axis=1)[places]
+    rows += first
     np.greater(answers, thresholds[:, None], out=answers, casting="unsafe")
     # Several outputs are searched as one: the contrast between two random halves of them.
     signs = rng.permutation(np.resize(np.array([1, -1], x.dtype), n_outputs))

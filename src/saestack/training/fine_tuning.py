@@ -103,7 +103,8 @@ class HeadPlan:
         everything: Rows,
     ) -> Trial:
         """As `validate`, but with the consistency term, to see whether the unlabelled rows help."""
-        rounds = chosen(self.max_iter, _halved(defaults.consistent_pace(everything.n_rows)).rounds)
+        rounds = chosen(self.max_iter, defaults.consistent_pace(everything.n_rows).rounds)
+        rounds = min(rounds, max(rounds // 4, 10))
 
         def train(fold: Rows, decay: float) -> list[Dense]:
             with trainer.aside(int(trainer.rng().integers(2**31))) as aside:

@@ -1,14 +1,16 @@
 """Which of the user's columns a fitted model listens to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Floats, column_squares
 from saestack.data.inputs import Inputs
+from saestack.network.committee import Bounded, Committee
 from saestack.network.layers import Dense, Layer, forward
 from saestack.network.losses import Loss
+from saestack.network.ramps import Ramps
+from saestack.network.trees import Trees
 
 MOST_ROWS = 256
 _FEWEST_ROWS = 16
@@ -34,9 +36,26 @@ def by_shuffling(
     return changes
 
 
-def by_weights(first: Dense, inputs: Inputs, raw: Floats) -> Floats:
-    """The variance that each column gives the first layer's units."""
-    rotation, weight = inputs.scaling.rotation, first.weight
-    x = replace(inputs, scaling=replace(inputs.scaling, rotation=None)).prepare()(raw)
-    weight = weight if rotation is None else rotation @ weight
-    return np.bincount(inputs.groups, np.vecdot(weight, weight) * x.var(axis=0), inputs.n_columns)
+def by_weights(layers: Sequence[Layer], inputs: Inputs, raw: Floats) -> Floats:
+    """For many columns: the variance that each gives the first units, or how often trees ask."""
+    x, rotation = inputs.prepare()(raw), inputs.scaling.rotation
+    shares = _shares(layers, column_squares(x - x.mean(axis=0)))
+    shares = shares if rotation is None else rotation**2 @ shares
+    return np.bincount(inputs.groups, shares, inputs.n_columns)
+
+
+def _shares(layers: Sequence[Layer], variances: Floats) -> Floats:
+    found: Floats = np.zeros(len(variances))
+    match layers:
+        case [Bounded(), *rest]:
+            return _shares(rest, variances)
+        case [Committee(members, weights), *_]:
+            for weight, member in zip(weights, members, strict=True):
+                found += weight * _shares(member.layers, variances)
+        case [Dense(matrix), *_]:
+            found += np.vecdot(matrix, matrix) * variances
+        case [Ramps(source), Dense(matrix), *_]:
+            found += np.bincount(source, np.vecdot(matrix, matrix)) * (variances > 0)
+        case [Trees(columns), *_]:
+            found += np.bincount(columns.ravel(), minlength=len(found)) ** 2
+    return found / (found.sum() or 1)

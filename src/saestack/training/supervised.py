@@ -7,6 +7,7 @@ import numpy as np
 
 from saestack.compute.arrays import Floats, Mask, to_host
 from saestack.compute.rows import Rows
+from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.network import start
 from saestack.network.layers import Dense
 from saestack.network.losses import CrossEntropy, Loss
@@ -192,8 +193,7 @@ def _plan(
 ) -> SupervisedPlan:
     x, n_rows, n_labelled = _sample(data.rows, trainer), data.rows.n_rows, labelled.rows.n_rows
     solver, parameters = settings.solver, settings.stack_parameters
-    # Columns that share one range, as pixels do, get the tutorial's units.
-    is_pixel_like = data.inputs.scaling.method == "common"
+    is_pixel_like = _are_pixels(data, x)
     usual = "sigmoid" if is_pixel_like or solver.name == "lbfgs" else "satlin"
     activation = chosen(as_list(parameters["activation"])[0], usual)
     if settings.start:
@@ -243,6 +243,15 @@ def _plan(
     rng = trainer.rng()
     folds = _folds(settings, head, labelled, split, rng) if can_hold_out else ([], 0)
     return SupervisedPlan(layers, settings.pretraining, head, split, *folds)
+
+
+def _are_pixels(data: Data, x: Floats) -> bool:
+    """Whether the columns are shades of one range, as "auto" scaling finds. Flags have none."""
+    method, (low, high) = data.inputs.scaling.method, data.data_range
+    if method == "none" and low >= 0 and high <= 1 and not data.rows.is_sparse:
+        sample = Rows(data.raw.runner, x)
+        method = learn_scaling(sample, Bounds.of(sample), "auto").method
+    return method == "common" and bool(np.any(np.asarray(x) % 1))
 
 
 def _can_hold_out(settings: SupervisedSettings, labelled: Labelled) -> bool:

@@ -12,7 +12,7 @@ from saestack.training.members import as_table, weights_of
 
 _FACTORS = 2 ** np.arange(-4, 4.6, 0.5)
 _LEAST_SHARE = 0.03  # a member with less isn't worth its time
-_EQUALITY = 8.0  # nats: the prior's price for a squared departure from equal shares
+_EQUALITY = 12.0  # nats: the prior's price for a squared departure from equal shares
 
 
 def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
