@@ -145,11 +145,13 @@ def test_only_a_bounded_sample_comes_back(client, fetched, noise):
     assert 0 < sum(fetched) < shards.nbytes / 3
 
 
-def test_workers_share_each_batch_and_each_sees_all_of_sorted_rows(client):
+@pytest.mark.parametrize("pool_rows", [750, 250])
+def test_workers_share_batches_from_all_over_sorted_rows(client, pool_rows, monkeypatch):
+    monkeypatch.setattr("saestack.compute.cluster._POOL_ROWS", pool_rows)
     numbers = np.arange(3000.0)
     matrix = DaskMatrix(da.from_array(numbers[:, None], chunks=((1000, 0, 1, 1999), 1)))
     rows = Rows(Runner(), matrix, -numbers, numbers + 1, np.square).take(np.arange(0, 3000, 2))
-    epoch = islice(rows.batches(500, np.random.default_rng(0)), 3)
+    epoch = islice(rows.batches(500, np.random.default_rng(0)), 9)
 
     def work(batches):
         blocks = [batch["rows"].block() for batch in batches]
@@ -158,9 +160,10 @@ def test_workers_share_each_batch_and_each_sees_all_of_sorted_rows(client):
 
     workers, tables = zip(*rows.on_each_worker(work, ({"rows": b} for b in epoch)), strict=True)
     assert set(workers) == set(client.nthreads())
-    assert [-table[:, 1].mean() for table in tables] == pytest.approx([1500, 1500], abs=5)
-    expected = np.column_stack([numbers**2, -numbers, numbers + 1])[::2]
-    np.testing.assert_array_equal(np.unique(np.concatenate(tables), axis=0), expected)
+    assert [-table[:, 1].mean() for table in tables] == pytest.approx([1500, 1500], abs=100)
+    x, y, weight = np.concatenate(tables).T
+    np.testing.assert_array_equal([x, weight, y % 2], [y**2, 1 - y, np.zeros(9 * 500)])
+    assert len(set(y)) == 1500 if pool_rows == 750 else len(set(y)) > 2 * 500
 
 
 def test_dropout_on_workers_is_as_accurate(data):

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.rows import FEW_ROWS as FEW_ROWS
-from saestack.compute.rows import Positions as Positions
-from saestack.compute.rows import Rows
+from saestack.compute.rows import FEW_ROWS, Positions, Rows
 
 Where = slice | Positions
 

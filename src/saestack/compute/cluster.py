@@ -21,6 +21,7 @@ from saestack.compute.chunked import MOST_REUSES, Chunked, StreamedRows, Where
 from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows, Step
 from saestack.compute.runner import Runner, Sums, running
 from saestack.compute.sparse import SparseBlock
+from saestack.errors import ParameterError
 
 _FAN_IN = 8
 _LEAST_SHARE = 128  # rows of a batch: a worker with fewer steps no sooner, and more noisily
@@ -219,7 +220,7 @@ class ClusterRows(StreamedRows):
     def __init__(self, *fields: Any, **named: Any) -> None:
         super().__init__(*fields, **named)
         if self.runner.device is not None:
-            raise ValueError("A Dask cluster trains on its workers' CPUs. Use device=None.")
+            raise ParameterError("A Dask cluster uses its workers' CPUs, not a device.", "device")
 
     @cached_property
     def first(self) -> Array:
@@ -247,7 +248,7 @@ class ClusterRows(StreamedRows):
 
     def held(self) -> Rows:
         where = slice(None) if self.index is None else self.index
-        y, weight = (None if v is None else v[where] for v in (self.y, self.weight))
+        y, weight = self._beside(where)
         # In one round trip, not one for each block.
         return replace(self, x=self.x[where], y=y, weight=weight, index=None).held()
 
@@ -264,10 +265,8 @@ class ClusterRows(StreamedRows):
             places, cost = self.x.draw(self.index, n_pools * pool_size, rng)
             positions = places if self.index is None else self.index[places]
             hands = [positions[number::n_pools] for number in range(n_pools)]
-            y, weight = (
-                v if v is None else v[np.concatenate(hands)] for v in (self.y, self.weight)
-            )
-            pools = Rows(self.runner, self.x.dealt(hands, encode, self.first), y, weight)
+            matrix = self.x.dealt(hands, encode, self.first)
+            pools = Rows(self.runner, matrix, *self._beside(np.concatenate(hands)))
             has_all = pools.n_rows == self.n_rows
             for _ in count() if has_all else range(min(round(cost), MOST_REUSES)):
                 order = rng.permutation(pools.n_rows)
@@ -290,9 +289,8 @@ class ClusterRows(StreamedRows):
                     return None
                 if rows is whole or rows.index is None:  # `work` may ask only for their shape
                     return Rows(Runner(), rows.first)
-                y, weight = (v if v is None else v[rows.index] for v in (rows.y, rows.weight))
                 matrix = matrices.setdefault(rows.x, len(matrices))
-                return _Picked(matrix, rows.x.starts, rows.index, y, weight)
+                return _Picked(matrix, rows.x.starts, rows.index, *rows._beside(rows.index))
 
         Pickler(job := io.BytesIO()).dump((work, list(batches)))
         first, *others = matrices
@@ -300,8 +298,12 @@ class ClusterRows(StreamedRows):
             number: [number, *(each.futures[number % len(each.sizes)] for each in others)]
             for number in range(len(first.sizes))
         }
-        tasks = first.tasks(partial(_work_on_part, job.getvalue()), extras)
-        return _computed(tasks)
+        return _computed(first.tasks(partial(_work_on_part, job.getvalue()), extras))
+
+    def _beside(self, where: Where) -> tuple[Array | None, Array | None]:
+        """The targets and weights of these rows of `x`, which the caller holds."""
+        y, weight = (None if values is None else values[where] for values in (self.y, self.weight))
+        return y, weight
 
     @cached_property
     def _shard_fields(self) -> dict[int, Any]:
@@ -309,8 +311,7 @@ class ClusterRows(StreamedRows):
         fields, start = {}, 0
         picked = {} if self.index is None else self.x.by_chunk(self.index)
         for number in picked or np.flatnonzero(self.x.sizes).tolist():
-            span = slice(*self.x.starts[number : number + 2])
-            y, weight = (None if v is None else v[span] for v in (self.y, self.weight))
+            y, weight = self._beside(slice(*self.x.starts[number : number + 2]))
             n_rows = len(picked[number]) if picked else self.x.sizes[number]
             index = None if n_rows == self.x.sizes[number] else picked[number]
             fields[number] = {"y": y, "weight": weight, "index": index, "start": start}

@@ -128,7 +128,7 @@ class Runner:
         else:
             n_blocks = -(-n_rows // max(least, _MATMUL_ROWS, _CACHED_ELEMENTS // width))
             threads = max(1, min(self.n_threads, n_rows * width // _THREAD_ELEMENTS))
-            n_blocks += -n_blocks % threads
+            n_blocks = max(threads, n_blocks - n_blocks % threads)
         n_blocks = min(n_blocks, n_rows)
         return [
             slice(n_rows * i // n_blocks, n_rows * (i + 1) // n_blocks) for i in range(n_blocks)

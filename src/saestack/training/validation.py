@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from saestack.compute.arrays import namespace, to_numpy
-from saestack.compute.chunked import FEW_ROWS
-from saestack.compute.rows import Block, Rows
+from saestack.compute.rows import FEW_ROWS, Block, Rows
 from saestack.data.scaling import Floats
 from saestack.network.layers import Dense, forward
 from saestack.network.losses import CrossEntropy, Loss

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from saestack.compute.chunked import Chunked, Positions
+from saestack.compute.chunked import Chunked
+from saestack.compute.rows import Positions
 from saestack.compute.sparse import SparseBlock
 from saestack.data.columns import ColumnEncoder, select_columns
 from saestack.data.roles import role_of
