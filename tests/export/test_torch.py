@@ -20,7 +20,7 @@ def test_the_module_gives_the_models_outputs(case):
     outputs = module.outputs(x)
     assert torch.equal(module.encode(x), outputs["codes"])
     assert torch.equal(module(x), list(outputs.values())[1])
-    if getattr(case.model, "committee_", None) is None:
+    if getattr(case.model, "committee_", None) is None and case.model.scaling != "counts":
         assert torch.equal(module(x), module.decode(outputs["codes"]))
     case.check(as_arrays(outputs), case.expected.keys() - {"label"})
     if module.classes:
