@@ -9,12 +9,14 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from saestack.compute.arrays import Floats
+from saestack.compute.codes import largest
 from saestack.compute.rows import Block, Positions, Rows
 from saestack.network.committee import Committee
 from saestack.network.layers import Dense, Layer, forward
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
 from saestack.network.patches import Patches, Shape
+from saestack.network.topk_start import unit_rows
 from saestack.training.members import as_table, weights_of
 from saestack.training.patches import PatchPlan, learn_patches, tones
 from saestack.training.spreading import spread
@@ -22,8 +24,9 @@ from saestack.training.trainer import Trainer
 from saestack.training.weighing import calibrated
 from saestack.training.wide_ridge import moments, ridge, solve
 
-_AXIS_ROWS, _AXES, _BENDS = 1024, 256, 3072
-_BEND_SHARE = 0.5  # the bends' variance, beside the features'
+_AXES, _BENDS, _BLENDED = 256, 3072, 3
+_QUIET = 0.9  # the share of rows on which a bend is silent
+_BEND_SHARE = 0.25  # the bends' variance, beside the features'
 _GRAPH_ROWS, _GRAPH_AXES, _MOST_SPREAD_LABELS = 60_000, 96, 10_000
 _SPREAD_DECAY = 0.1
 
@@ -56,7 +59,7 @@ def shaped_members(trainer: Trainer, shape: Shape, task: Task, everything: Rows)
     rng, n_labelled = trainer.rng(), task.rows.n_rows
     with trainer.aside(trainer.seed) as aside:
         patches = learn_patches(PatchPlan.of(shape), everything, aside)
-    bends = _bends(_through([patches], everything.sample(_AXIS_ROWS, rng)), rng)
+    bends = _bends(_through([patches], everything.sample(_BENDS, rng)), rng)
     members = [_ridge_member("patches", task, patches, bends)]
     if len(shape) == 2:
         members.append(_ridge_member("spectrum", task, tones(shape, everything, rng), ()))
@@ -71,11 +74,22 @@ def _through(layers: Sequence[Layer], rows: Rows) -> Floats:
 
 
 def _bends(features: Floats, rng: np.random.Generator) -> tuple[Dense, Dense]:
-    """Random relu units on the main axes. Under a ridge they do what a kernel does."""
-    seed = int(rng.integers(2**31))
-    *_, axes = randomized_svd(features, min(_AXES, *features.shape), n_iter=1, random_state=seed)
-    weight = rng.standard_normal((len(axes), _BENDS)) * np.sqrt(3 * _BEND_SHARE / _BENDS)
-    layers = Dense(axes.T, np.zeros(len(axes)), "linear"), Dense(weight, np.zeros(_BENDS), "relu")
+    """The main axes, half whitened, and relu units that each answer to one kind of row.
+
+    Under a ridge they do what a kernel does. A unit is a blend of neighbours whose shares are
+    random and thrown away, so the model holds no row.
+    """
+    seed, n_axes = int(rng.integers(2**31)), min(_AXES, *features.shape)
+    _, sizes, axes = randomized_svd(features, n_axes, n_iter=1, random_state=seed)
+    axes = axes.T / (sizes + 1e-3 * sizes[0] + 1e-6) ** 0.5
+    directions = unit_rows(points := features @ axes)
+    near = largest(directions @ directions.T, min(_BLENDED, len(points))).units
+    units = unit_rows(np.einsum("uk,ukd->ud", rng.uniform(1, 2, near.shape), directions[near]))
+    responses = points @ units.T.astype(points.dtype)
+    bars = np.quantile(responses[:: -(-len(points) // 512)], _QUIET, axis=0)
+    variance = np.maximum(responses - bars, 0).var(axis=0).sum()
+    gain = np.sqrt(_BEND_SHARE * features.var(axis=0).sum() / (variance + 1e-6))
+    layers = Dense(axes, np.zeros(n_axes), "linear"), Dense(gain * units.T, -gain * bars, "relu")
     return layers[0].like(features), layers[1].like(features)
 
 
@@ -101,7 +115,7 @@ def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense
         is_likelihood = isinstance(task.loss, CrossEntropy)
         return len(held) * (loss if is_likelihood else float(np.log(loss + 1e-30)) / 2)
 
-    held, width = np.concatenate(task.folds), n_features + _BENDS * bool(bends) + 1
+    held, width = np.concatenate(task.folds), n_features + (bends[1].n_outputs if bends else 0) + 1
     held_block, runner = task.rows.take(held).block(), task.rows.runner
     found, output = ridge(design, width, (y - mean) * root, task.folds, surprise, runner)
     head: Layer = Dense(found[:n_features], mean + constant * found[-1], "linear")
@@ -117,12 +131,11 @@ def _spread_member(task: Task, others: Rows, patches: Patches, bends: Sequence[D
     points = np.vstack([_through([patches, axes], rows) for rows in (task.rows, others)])
     known = as_table(task.targets, task.n_outputs)
     labellings = [known * ~np.isin(range(len(known)), fold)[:, None] for fold in task.folds]
-    main = points[:, :_GRAPH_AXES] / (points[:, :_GRAPH_AXES].std(axis=0) + 1e-6) ** 0.5
-    y = np.hstack(spread(main, [*labellings, known], runner))
+    y = np.hstack(spread(points[:, :_GRAPH_AXES], [*labellings, known], runner))
 
-    centre = bend.forward(points[:: -(-len(points) // _AXIS_ROWS)]).mean(axis=0)
-    mean = y.mean(axis=0)
-    gram, pulls = moments(lambda at: bend.forward(points[at]) - centre, y - mean, _BENDS, runner)
+    centre = bend.forward(points[:: -(-len(points) // _BENDS)]).mean(axis=0)
+    mean, width = y.mean(axis=0), len(centre)
+    gram, pulls = moments(lambda at: bend.forward(points[at]) - centre, y - mean, width, runner)
     weight = solve(gram, pulls, _SPREAD_DECAY * float(np.trace(gram)) / len(y) or 1)
     parts = (np.split(part, len(labellings) + 1, -1) for part in (weight, mean - centre @ weight))
     *trials, head = (Dense(w.copy(), b, "linear") for w, b in zip(*parts, strict=True))

@@ -11,7 +11,7 @@ from saestack.compute.runner import Runner
 from saestack.network.topk_start import unit_rows
 
 _NEIGHBOURS = 8
-_STEPS = 300
+_STEPS = 200
 _ROWS_AT_ONCE = 128
 
 
