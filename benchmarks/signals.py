@@ -31,7 +31,7 @@ def minirocket(*data):
     from aeon.classification.convolution_based import MiniRocketClassifier
 
     # An untimed run compiles it.
-    fit_and_score(MiniRocketClassifier(n_jobs=-1), *(part[:20] for part in data))
+    fit_and_score(MiniRocketClassifier(n_jobs=-1), *(part[:: len(part) // 20] for part in data))
     return fit_and_score(MiniRocketClassifier(n_jobs=-1, random_state=0), *data)
 
 

@@ -109,14 +109,14 @@ def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense
         return np.multiply(z, root[at], out=z)
 
     def surprise(output: Floats) -> float:
-        if not len(held):
+        if not len(at := held[: len(output)]):
             return 0.0
-        loss = calibrated(task.loss, output / root[held] + mean, held_block)[1]
+        loss = calibrated(task.loss, output / root[at] + mean, task.rows.take(at).block())[1]
         is_likelihood = isinstance(task.loss, CrossEntropy)
-        return len(held) * (loss if is_likelihood else float(np.log(loss + 1e-30)) / 2)
+        return len(at) * (loss if is_likelihood else float(np.log(loss + 1e-30)) / 2)
 
     held, width = np.concatenate(task.folds), n_features + (bends[1].n_outputs if bends else 0) + 1
-    held_block, runner = task.rows.take(held).block(), task.rows.runner
+    runner = task.rows.runner
     found, output = ridge(design, width, (y - mean) * root, task.folds, surprise, runner)
     head: Layer = Dense(found[:n_features], mean + constant * found[-1], "linear")
     if bends:

@@ -15,6 +15,7 @@ Design = Callable[[Positions], Floats]
 
 _CHUNK_ROWS, _PANEL = 4096, 1024
 _DECAYS = 4.0 ** np.arange(3, -10, -1)  # as shares of a row's squared length
+_JUDGES = 1000  # held-out rows are enough to choose one by
 _FIRST = 3  # the decay of 1
 _PRICE = 0.5  # nats, for each step from there: a few rows that are all right prove little
 
@@ -29,7 +30,7 @@ def ridge(
 ) -> tuple[Floats, Floats]:
     """Return the weights for all rows, and each fold's outputs from the weights of the others.
 
-    The decay is the one at which those outputs cause the least `surprise`, in nats.
+    The decay is the one at which the first folds' outputs cause the least `surprise`, in nats.
     """
     held = np.concatenate(folds)
     order = np.append(held, np.setdiff1d(np.arange(len(y)), held))
@@ -52,15 +53,20 @@ def ridge(
         systems = [(np.subtract(gram, own, out=own), pulls - p, rows) for own, p, rows in parts]
     unit = float(np.trace(gram)) / len(y)
 
+    n_searched = np.searchsorted(ends, _JUDGES)
+
+    def outputs(step: int, which: slice) -> list[Floats]:
+        return [rows @ solve(a, b, unit * _DECAYS[step]) for a, b, rows in systems[which]]
+
     def walk(steps: range) -> Iterator[tuple[float, int, Floats]]:
         """Try these decays in turn, until one does worse than the last, or is lost in rounding."""
         last = np.inf
         for step in steps:
             try:
-                outputs = [rows @ solve(a, b, unit * _DECAYS[step]) for a, b, rows in systems]
+                output = np.concatenate(outputs(step, slice(n_searched)))
             except LinAlgError:
                 return
-            if (nats := surprise(output := np.concatenate(outputs))) >= last:
+            if (nats := surprise(output)) >= last:
                 return
             last = nats
             yield nats + _PRICE * abs(step - _FIRST), step, output
@@ -68,6 +74,7 @@ def ridge(
     tried = list(walk(range(_FIRST, len(_DECAYS))))
     tried += walk(range(_FIRST - 1, -1, -1)) if len(tried) < 2 else []
     _, step, output = min(tried, key=lambda trial: trial[0])
+    output = np.concatenate([output, *outputs(step, slice(n_searched, None))])
     systems.clear()  # they are as large as the Gram matrix
     weight = solve(gram, pulls, unit * _DECAYS[step])
     return z.T @ weight if is_wide else weight, output
