@@ -122,12 +122,16 @@ class Runner:
         return self if self.device is None else Runner(self._host_threads, self._pool)
 
     def split(self, n_rows: int, width: int, least: int = 0) -> list[slice]:
-        """Cut rows into equal blocks, for work whose widest array has `width` columns."""
+        """Cut rows into equal blocks, for work whose widest array has `width` columns.
+
+        A block with a high fixed cost is to have `least` rows, or a quarter of that for a thread.
+        """
         if self.device is not None:
             n_blocks = -(-n_rows * width // _DEVICE_ELEMENTS)
         else:
             n_blocks = -(-n_rows // max(least, _MATMUL_ROWS, _CACHED_ELEMENTS // width))
-            threads = max(1, min(self.n_threads, n_rows * width // _THREAD_ELEMENTS))
+            worth_a_thread = max(_THREAD_ELEMENTS, least * width // 4)
+            threads = max(1, min(self.n_threads, n_rows * width // worth_a_thread))
             n_blocks = max(threads, n_blocks - n_blocks % threads)
         n_blocks = min(n_blocks, n_rows)
         return [

@@ -96,6 +96,7 @@ def momentum(
         work = partial(_steps, state.theta, velocity, preconditioner, pace, longest, scales)
         ends = problem.rows.on_each_worker(work, islice(batches, len(scales)))
         theta, velocity = map(mean, zip(*ends, strict=True))
+        del ends, work  # each holds copies of θ
 
         state.rounds += _stride(state)
         terms = on_host(watched.terms(theta) | {"finite": xp.isfinite(theta).all()})
@@ -133,6 +134,7 @@ def _steps(
         velocity *= pace.momentum
         theta += move
         theta += velocity
+        del gradient, move  # or they would lie beside the next step's
     for vector in (theta, velocity):
         vector *= abs(vector) > _NEGLIGIBLE
     return theta, velocity

@@ -58,7 +58,7 @@ def is_wide(rows: Rows) -> bool:
     return rows.is_sparse and rows.n_columns > _WIDE_COLUMNS
 
 
-def wide_pace(rows: Rows) -> Pace:
+def wide_pace(rows: Rows, stretch: int = 1) -> Pace:
     """A few short steps from the principal directions. Most of J is noise that no step removes.
 
     A step visits every weight, so its batch is to have some non-zeros for each column.
@@ -66,4 +66,4 @@ def wide_pace(rows: Rows) -> Pace:
     a_row = max(rows.sample(256, np.random.default_rng(0)).block().x.stored.nnz, 1) / 256
     size = int(np.clip(6 * rows.n_columns / a_row, 512, 4096))
     rounds = int(np.clip(math.sqrt(rows.n_rows) / 50, 2, 20))
-    return Pace(size, step_bound=0.0003, rounds=rounds, warms_up=False)
+    return Pace(size, step_bound=0.0003, rounds=stretch * rounds, warms_up=False)

@@ -22,6 +22,7 @@ from saestack.training.settings import PER_LAYER, as_list, chosen
 from saestack.training.trainer import Solver, Trainer
 
 _FINE_TUNING_ITERATIONS = 400
+_WIDE_STRETCH = 4  # a stack has farther to go than a layer that starts from PCA
 _PRIOR = 0.13  # within a factor of three of the best, for codes of 2 to 32 units
 
 
@@ -106,7 +107,7 @@ def train_stack(trainer: Trainer, plan: StackPlan, data: Data) -> TrainedStack:
         start, noise = unrolled(layers), Noise()
         pace = Pace(patience=math.inf)  # a deep network's slow descent is worth following
         if layers[0].plan.noise and is_wide(data.rows):
-            noise, pace = layers[0].plan.noise, wide_pace(data.rows)
+            noise, pace = layers[0].plan.noise, wide_pace(data.rows, _WIDE_STRETCH)
         decay = min(layer.plan.weight_decay for layer in layers)
         if layers[-1].settings.weight_decay == "auto" and not noise:
             decay = max(decay, _decay_against_memorising(trainer, start, data.rows))
