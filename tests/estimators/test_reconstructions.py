@@ -59,7 +59,9 @@ def test_a_denoiser_beats_the_best_blur():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("model", [SparseAutoencoder(6), TopKAutoencoder(32, k=4, n_epochs=20)])
+@pytest.mark.parametrize(
+    "model", [SparseAutoencoder(6), TopKAutoencoder(32, k=4, n_epochs=20, scaling="robust")]
+)
 def test_reconstructions_stay_within_reach(model, seed):
     train, test = np.split(heavy_counts(seed), [600])
     back = model.set_params(random_state=0).fit(train).reconstruct(test)

@@ -152,7 +152,13 @@ def train_layer(
     if earlier is None:
         plan = plan_layer(settings, moments, source, solver)
         _refuse_unreachable(settings.decoder, source.data_range)
-        layers = _first_layers(trainer, plan, solver, source.rows, moments, rng)
+        # A light λ leaves the units nearly linear, and so the best of them are known.
+        share = layer_defaults.decay_share(plan.n_units, len(moments.mean), plan.sparsity.target)
+        is_linear = is_wide(source.rows) or (settings.weight_decay == "auto" and share < 1)
+        if is_linear and solver.name == "auto" and plan.n_units < min(moments.x.shape):
+            layers = _principal_layers(plan, source.rows, moments, rng)
+        else:
+            layers = _first_layers(trainer, plan, solver, sample, moments, rng)
     else:
         plan, layers = revised(earlier.plan, settings), [earlier.encoder, earlier.decoder]
         # Later rows are bound to stray a little beyond the range that a scaling was learnt on.
@@ -182,11 +188,11 @@ def _first_layers(
     trainer: Trainer,
     plan: LayerPlan,
     solver: Solver,
-    rows: Rows,
+    sample: Rows,
     moments: Moments,
     rng: np.random.Generator,
 ) -> list[Dense]:
-    """The tutorial's start for its solver, or else one that is fitted to the rows."""
+    """The tutorial's start for its solver, or else one that is fitted to the sample."""
     x, mean, n_units = moments.x, moments.mean, plan.n_units
     if solver.name == "lbfgs":
         return [
@@ -194,9 +200,6 @@ def _first_layers(
             start.uniform_layer(n_units, len(mean), plan.decoder, rng),
         ]
     decoder, target = start.mean_decoder(mean, n_units, plan.decoder), plan.sparsity.target
-    is_narrow = layer_defaults.decay_share(n_units, len(mean), target) < 1
-    if n_units < min(x.shape) and (is_narrow or is_wide(rows)):
-        return _principal_layers(plan, rows, decoder, rng)
 
     def fitted() -> list[Dense]:
         few = x[rng.permutation(len(x))[:_START_ROWS]]
@@ -208,7 +211,7 @@ def _first_layers(
         return fitted()
     # A unit can't turn round in training, and among few no other makes up for one that faces away.
     starts = [fitted() for _ in range(_STARTS)]
-    objective = Objective(plan.cost(starts[0]), rows.sample(SAMPLE_ROWS, rng))
+    objective = Objective(plan.cost(starts[0]), sample)
 
     def reached(layers: list[Dense]) -> float:
         trained = trainer.try_out(objective, layers, _TRIAL_ITERATIONS, None)
@@ -218,11 +221,12 @@ def _first_layers(
 
 
 def _principal_layers(
-    plan: LayerPlan, rows: Rows, decoder: Dense, rng: np.random.Generator
+    plan: LayerPlan, rows: Rows, moments: Moments, rng: np.random.Generator
 ) -> list[Dense]:
     units = plan.n_units, plan.activation, plan.sparsity.target
     sample = rows.sample(_SPARSE_START_ROWS if rows.is_sparse else SAMPLE_ROWS, rng)
     encoder = start.principal_encoder(to_host(sample.block().x), *units, plan.noise.masking, rng)
+    decoder = start.mean_decoder(moments.mean, plan.n_units, plan.decoder)
     layers = [layer.like(rows.first) for layer in (encoder, decoder)]
     theta = pack(layers)
     Objective(replace(plan.cost(layers), noise=plan.noise), sample).reduced().terms(theta)
