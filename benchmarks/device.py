@@ -85,19 +85,21 @@ def dictionary(n_rows, n_columns, n_units, k=32):
     def unexplained(rebuild):
         return np.mean(np.square(rebuild(held_out) - held_out)) / held_out.var(axis=0).mean()
 
-    def ours(source, seed):
+    def ours(source, seed, **settings):
         model = TopKAutoencoder(n_units, k, n_epochs=2, device=DEVICE, random_state=seed)
-        return model.fit(source).reconstruct
+        return model.set_params(**settings).fit(source).reconstruct
 
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "rows.npy"), X)
         results = {
             "saestack, 2 epochs": measured(partial(ours, X), unexplained),
             "saestack, from a file": measured(partial(ours, path), unexplained, [0]),
+            "saestack, bfloat16": measured(
+                partial(ours, X, mixed_precision=True), unexplained, [0]
+            ),
         }
-    for epochs in (2, 6):
-        fit = partial(pytorch_loops.dictionary, X, n_units, k, epochs, DEVICE)
-        results[f"PyTorch, {epochs} epochs"] = measured(fit, unexplained, [0])
+    fit = partial(pytorch_loops.dictionary, X, n_units, k, 2, DEVICE)
+    results["PyTorch, 2 epochs"] = measured(fit, unexplained, [1, 2, 3])  # 0 draws the true atoms
     caption = f"A dictionary of {n_units:,} units, k = {k}, on {n_rows:,} × {n_columns} mixtures."
     show(caption, "unexplained", results)
 

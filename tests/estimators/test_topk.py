@@ -176,13 +176,13 @@ def test_idle_units_are_revived():
         objective, theta = Dictionary.start(Rows(runner, planted(2000)[0]), Form((64,), 3), 0, rng)
         objective.unpack(theta).bias[:20] = -1e3
         state = State(theta)
-        list(rowwise(objective, state, rng, topk_defaults.schedule(2000, 8)))
+        list(rowwise(objective, state, rng, topk_defaults.schedule(2000, 8, 64, 3)))
     (W1, b1, _), _ = objective.layers(state.theta)
     assert (dense_codes(planted(2000)[0] @ W1 + b1, 3) > 0).any(axis=0).all()
 
 
 def test_solver_resumes_from_theta_and_iteration_to_the_bit():
-    schedule = topk_defaults.schedule(1000, 4)
+    schedule = topk_defaults.schedule(1000, 4, 64, 3)
     with running(1) as runner:
         rows = Rows(runner, planted(1000)[0])
         objective, theta = Dictionary.start(rows, Form((96,), 3), 0, np.random.default_rng(0))

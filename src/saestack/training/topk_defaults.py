@@ -32,10 +32,13 @@ def n_epochs(n_rows: int, n_columns: int, n_units: int, k: int) -> float:
     return float(np.clip(rows_to_see / n_rows, 1, 60))
 
 
-def schedule(n_rows: int, epochs: float) -> Schedule:
-    """A long run gains more from many steps than from large batches, so these grow slowly."""
+def schedule(n_rows: int, epochs: float, n_units: int, k: int) -> Schedule:
+    """A long run gains more from many steps than from large batches, so these grow slowly.
+
+    But a unit that fires less than a few times in a batch steps towards single rows.
+    """
     rows_to_see = epochs * n_rows
-    usual = np.clip(6 * rows_to_see ** (1 / 3), 640, 4096)
+    usual = np.clip(max(6 * rows_to_see ** (1 / 3), 4 * n_units / k), 640, 4096)
     size = int(max(32, min(usual, rows_to_see / 128, n_rows / 8)))
     per_epoch = max(1, round(n_rows / size))
     rates = {
