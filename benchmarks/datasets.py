@@ -61,6 +61,15 @@ def debutanizer():
     return table[:, :-1], table[:, -1]
 
 
+def gas_turbine():
+    """Two years in order, the first of 7,411 rows. The last two columns are targets."""
+    return pd.read_csv(_path("plant/gas_turbine.csv.gz")).to_numpy()
+
+
+def table_files():
+    return [path for kind in ("classify", "regress") for path in sorted(_path(kind).glob("*.gz"))]
+
+
 def smtp():
     with h5py.File(_path("tables/smtp.mat")) as file:
         return file["X"][()].T, file["y"][()].ravel()

@@ -90,7 +90,11 @@ BUILDERS = {
     "one target": (lambda: AutoencoderRegressor((5, 4), **TUNED), "heavy", 1e7 + SIGNAL),
     "two targets": (lambda: AutoencoderRegressor((5,), **TUNED), "plain", rows()[:, :2] * [1, 1e9]),
     "committee of classes": (lambda: AutoencoderClassifier(**QUICK), "gaps", THIRDS),
-    "committee of targets": (lambda: AutoencoderRegressor(**QUICK), "gaps", np.sign(rows()[:, :2])),
+    "committee of targets": (
+        lambda: AutoencoderRegressor(**QUICK),
+        "plain",
+        np.sin(rows()[:, :2]) + rows()[:, 2:4],
+    ),
     "detector": (lambda: AutoencoderOutlierDetector((3,), **QUICK), "heavy"),
     "wide detector": (lambda: AutoencoderOutlierDetector((4,), **QUICK), "wide"),
     "thresholds": (
@@ -106,6 +110,8 @@ def case(request):
     build, kind, *y = BUILDERS[request.param]
     X = rows(kind)
     model = build().fit(X, *y)
+    if request.param == "committee of targets":
+        X[::7, 0] = np.nan  # a column that it always had
     if kind == "heavy":
         assert model.scaling_.squash is not None
     codes = model.transform(X)

@@ -65,6 +65,11 @@ def fit(**given: Any) -> None:
 @group(
     {
         "--scores --probabilities": flag("Add each class's probability, or the outlier score."),
+        "--interval": value(
+            "SHARE",
+            "For values: add bounds that hold this share of them, such as 0.9.",
+            click.FloatRange(0, 1, min_open=True, max_open=True),
+        ),
         "--blame": flag("For outliers: add the column most to blame."),
         "--persist": value("N", "For outliers: alarm only after N flagged rows running.", int),
         "--per-recording": flag("Give one verdict a recording, from all its segments."),

@@ -132,7 +132,8 @@ def _tame_tails(standard: Scaling, rows: Rows, bounds: Bounds) -> Scaling:
     """Standardise, except where a few values would drown the rest, or rare ones be blown up."""
     offset, scale, squash = standard.offset.copy(), standard.scale.copy(), None
     farthest = np.maximum(bounds.high - offset, offset - bounds.low)
-    suspects = np.flatnonzero(bounds.varies & (farthest > 4 * scale))
+    # A marker in up to a quarter of the cells lies this far out, whatever its size.
+    suspects = np.flatnonzero(bounds.varies & (farthest > 1.7 * scale))
     sample = _sample(rows)[:, suspects].astype(np.float64)
     for column, values in zip(suspects, sample.T, strict=True):
         median = np.median(values)

@@ -31,10 +31,15 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
 
         mean cross-entropy  +  λ_head/2 ‖W_head‖²  +  λ_fine/2 Σ‖W_layer‖²
 
+    Unless you give its layers, that stack is one member of a committee, beside a network on
+    numbers coded by quantile, boosted trees and a linear model. Held-out rows weigh them.
+    NaN in X is an empty cell.
+
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, or "auto", default="auto"
-        The units of each layer. "auto" is one or two layers, by the numbers of rows and columns.
+        The units of each layer. Given sizes mean that network alone, with no committee; and so do
+        ``stack``, "lbfgs", "supervised" pre-training and ``fine_tune=False``.
     activation, decoder, sparsity_target, sparsity_weight, weight_decay
         Pre-training's settings, as in `StackedAutoencoder`. Here ``sparsity_target`` is 0.1, and
         ``activation`` is "auto": a sigmoid for pixels or under "lbfgs", and else "satlin".
@@ -61,7 +66,7 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
     fine_tune_consistency : float or "auto", default="auto"
         The weight of the virtual adversarial term, through which unlabelled rows help. "auto" is
         1 for pixels of which a third or more are unlabelled, unless those are plainly of other
-        classes; and else 0.
+        classes; and else 0. A given 0 also keeps them from the committee's other members.
     fine_tune_max_iter : int or "auto", default="auto"
         With dropout or consistency, this is the length of the run, in rounds of ten batches.
     early_stopping : bool, default=False
@@ -70,9 +75,8 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
     validation_fraction : float, default=0.1
         The share held out for ``early_stopping``.
     validation_split : {"auto", "random", "last"}, default="auto"
-        How any rows are held out. Use "last" for a time series. "auto" is "random" here; the
-        regressor takes "last" if rows resemble their neighbours. With ``groups`` in ``fit``,
-        whole groups are held out.
+        How any rows are held out. Use "last" for a time series. "auto" takes unbroken runs if rows
+        resemble their neighbours. With ``groups`` in ``fit``, whole groups are held out.
     image_shape, signal_shape : tuple of int, optional
         As in `PatchAutoencoder`. Ridges on its features then join the committee, in place of the
         members that suit tables.
@@ -86,8 +90,13 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    committee_ : Committee or None
+        The members that predict, with their ``names`` and ``weights``.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the squared change in the predictions when it is shuffled. With
+        many hundreds of columns, or after ``partial_fit``, they are read off the weights.
     coefs_, intercepts_, activations_ : list
-        The encoders, then the head, which gives the softmax's logits.
+        The stack's encoders, which give the codes, then the head, which gives the softmax's logits.
     layers_ : list of SparseAutoencoder
         As unsupervised pre-training left them; empty if there was none.
     hidden_layer_sizes_, activation_, head_weight_decay_, fine_tune_weight_decay_

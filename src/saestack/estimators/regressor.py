@@ -36,6 +36,8 @@ class AutoencoderRegressor(RegressorMixin, SupervisedMixin, Estimator):  # type:
     ----------
     target_scaling_ : Scaling
         Its inverse turns the head's output into the targets' units.
+    held_out_errors_ : ndarray of shape (n_held_out, n_targets), or None
+        The sizes of the errors on held-out rows, scaled and sorted, for `predict_interval`.
 
     Examples
     --------

@@ -41,6 +41,7 @@ _CLASSES = {
     "Window": "network.patches.Window",
     "Committee": "network.committee.Committee",
     "Bounded": "network.committee.Bounded",
+    "Mending": "network.mending.Mending",
     "Ramps": "network.ramps.Ramps",
     "Trees": "network.trees.Trees",
     "Diagnostics": "training.diagnostics.Diagnostics",

@@ -21,6 +21,7 @@ from saestack.estimators.stacked import StackedAutoencoder
 from saestack.network.committee import Committee
 from saestack.network.layers import Layer
 from saestack.network.losses import Loss
+from saestack.network.mending import Mending
 from saestack.network.network import Network
 from saestack.network.patches import Shape
 from saestack.training import importance
@@ -59,6 +60,7 @@ class SupervisedMixin(LayerwiseMixin):
     signal_shape: Shape | None = None
 
     committee_: Committee | None = field(init=False, default=None)
+    mending_: Mending | None = field(init=False, default=None)
     held_out_errors_: Floats | None = field(init=False, default=None)
 
     _loss: ClassVar[Loss]
@@ -86,7 +88,8 @@ class SupervisedMixin(LayerwiseMixin):
         network = self._network
         if self.committee_ is None:
             return self.inputs_, network.layers
-        return self.inputs_.with_gaps(), [with_stack(self.committee_, network)]
+        first: list[Layer] = [self.mending_] if self.mending_ else []
+        return self.inputs_.with_gaps(), [*first, with_stack(self.committee_, network)]
 
     def _predict(self, X: object, finish: Finish, dtype: DTypeLike) -> NDArray[Any]:
         inputs, layers = self._predictor
@@ -201,7 +204,7 @@ class SupervisedMixin(LayerwiseMixin):
         is_possible = (stack.plan.masks or settings.shape) and not trainer.interrupted
         is_wanted = settings.wants_committee and is_possible
         if is_wanted and (trained := train_committee(trainer, settings, data, stack, earlier)):
-            self.committee_, held_output = trained
+            self.committee_, held_output, self.mending_ = trained
         if held_output is not None and not settings.has_classes:
             self.held_out_errors_ = np.sort(abs(held_output - stack.held_targets), axis=0)
 

@@ -13,7 +13,7 @@ from saestack.estimators.autoencoder import DecoderMixin
 from saestack.estimators.base import Estimator
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.distance import Distance
-from saestack.network.layers import Dense
+from saestack.network.layers import Dense, forward
 from saestack.network.network import Network
 from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
 
@@ -40,10 +40,10 @@ def check_whole(model: Estimator) -> None:
     elif hasattr(model, "predict"):
         _check_scaling("target_scaling_", model.target_scaling_, n_outputs)
         _require(model.is_single_target_ in (False, n_outputs == 1), "is_single_target_")
-    if (committee := vars(model).get("committee_")) is not None:
+    if getattr(model, "committee_", None) is not None:
         # Its layers are of many kinds, and each fails on a row unless its own parts fit.
-        row = np.zeros((1, n_scaled), model.inputs_.dtype)
-        _require(committee.forward(row).shape == (1, n_outputs), "committee_")
+        row = np.full((1, n_scaled), np.nan, model.inputs_.dtype)
+        _require(forward(model._predictor[1], row).shape == (1, n_outputs), "committee_")
     if isinstance(model, DecoderMixin):
         _require(n_outputs == n_scaled and len(network.top) == network.n_encoders, "coefs_")
 

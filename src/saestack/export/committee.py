@@ -5,9 +5,12 @@ from functools import reduce
 
 import numpy as np
 
+from saestack.export.detection import precision, solved
 from saestack.export.layers import chain, formula
 from saestack.export.program import Program, Term
 from saestack.network.committee import EMPTY, Bounded, Committee
+from saestack.network.distance import FILL_STEPS
+from saestack.network.mending import Mending
 from saestack.network.ramps import Ramps
 from saestack.network.trees import Trees
 
@@ -22,7 +25,18 @@ def _committee(layer: Committee, program: Program, x: Term) -> Term:
 def _bounded(layer: Bounded, program: Program, x: Term) -> Term:
     held = Term("maximum", x, program.array("low", layer.low))
     held = Term("minimum", held, program.array("high", layer.high))
-    return Term("where", Term("isnan", x), program.array("fill", layer.fill), held)
+    return Term("where", Term(">", x, EMPTY / 2), held, program.array("fill", layer.fill))
+
+
+@formula.register
+def _mending(layer: Mending, program: Program, x: Term) -> Term:
+    mean, is_gap = program.array("mean", layer.distance.mean), Term("isnan", x)
+    known = program.let("x", Term("where", is_gap, mean, x))
+    product, diagonal = precision(program, layer.distance, None)
+    free = program.let("free", Term("as_weights", is_gap) / diagonal)
+    likeliest = known - solved(program, product, product(known - mean), free, FILL_STEPS)
+    marks = program.array("marks", np.where(layer.were_whole, 0, EMPTY))
+    return likeliest + Term("as_weights", is_gap) * marks
 
 
 @formula.register

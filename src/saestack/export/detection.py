@@ -35,7 +35,7 @@ def _distance(program: Program, judge: Judge, x: Term) -> Term:
     if cells.inputs.scaling.rotation is None:
         x = _filled(program, near, x, gaps)
     rebuilt, variances, spread = _local_code(program, near, x, None)
-    whole, diagonal = _precision(program, near.whole, variances)
+    whole, diagonal = precision(program, near.whole, variances)
     cell = let("cell", whole(x - array("mean", near.whole.mean)) / Term("sqrt", diagonal))
     squares = [
         _reconstruction(program, views.reconstruction, x),
@@ -80,9 +80,7 @@ def _squared(program: Program, rows: Term, distance: Distance) -> Term:
     return _dot(program, whitened, whitened)
 
 
-def _precision(
-    program: Program, distance: Distance, variances: Term | None
-) -> tuple[Product, Term]:
+def precision(program: Program, distance: Distance, variances: Term | None) -> tuple[Product, Term]:
     """The product with `distance.precision(variances)`, and its diagonal."""
     directions, rest = program.array("directions", distance.directions), distance.rest**2
     if variances is None:
@@ -100,12 +98,12 @@ def _filled(program: Program, near: Neighbourhood, x: Term, gaps: Term) -> Term:
     known = program.let("known", Term("-", 1.0, gaps))
     rebuilt, variances, _ = _local_code(program, near, program.let("x", x * known), known)
     x = program.let("x", x * known + rebuilt * gaps)
-    local, local_diagonal = _precision(program, near.residual, None)
-    whole, whole_diagonal = _precision(program, near.whole, variances)
+    local, local_diagonal = precision(program, near.residual, None)
+    whole, whole_diagonal = precision(program, near.whole, variances)
     slope = local(x - rebuilt - program.array("mean", near.residual.mean))
     slope += whole(x - program.array("mean", near.whole.mean))
     free = program.let("free", gaps / (whole_diagonal + local_diagonal))
-    moves = _solved(program, lambda v: local(v) + whole(v), slope, free, FILL_STEPS)
+    moves = solved(program, lambda v: local(v) + whole(v), slope, free, FILL_STEPS)
     return program.let("x", x - moves)
 
 
@@ -134,7 +132,7 @@ def _local_code(
         parts = let("parts", pulls * (v @ Term("transpose", points) - _dot(program, v, mean)))
         return parts @ points - mean * Term("row_sum", parts)
 
-    left = _solved(program, lambda v: v + along(v), x - mean, known or 1.0, atoms.STEPS)
+    left = solved(program, lambda v: v + along(v), x - mean, known or 1.0, atoms.STEPS)
     rebuilt = x - left
     if known is not None:
         rebuilt += (mean + along(left)) * Term("-", 1.0, known)
@@ -142,7 +140,7 @@ def _local_code(
     return let("rebuilt", rebuilt), let("variances", variances), spread
 
 
-def _solved(program: Program, product: Product, target: Term, free: Term | float, n: int) -> Term:
+def solved(program: Program, product: Product, target: Term, free: Term | float, n: int) -> Term:
     dot, keep = partial(_dot, program), partial(program.let, "v")
     return keep(conjugate_gradients(product, keep(target), free, n, dot, keep))
 

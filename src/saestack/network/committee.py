@@ -64,7 +64,7 @@ class Committee:
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
-    """Holds each column between `low` and `high`, and puts `fill` in its empty cells."""
+    """Holds each column between `low` and `high`, and puts `fill` for NaN or `EMPTY`."""
 
     fill: Array
     low: Array
@@ -89,7 +89,7 @@ class Bounded:
                 Bounded(self.fill[at], self.low[at], self.high[at]).forward(x.stored.data)
             )
         xp = namespace(x)
-        return xp.where(xp.isnan(x), self.fill, xp.minimum(xp.maximum(x, self.low), self.high))
+        return xp.where(x > EMPTY / 2, xp.minimum(xp.maximum(x, self.low), self.high), self.fill)
 
     def like(self, model: Array) -> "Bounded":
         return Bounded(*(like(part, model) for part in (self.fill, self.low, self.high)))

@@ -145,6 +145,8 @@ def _features(scene: Scene, spell: Spell) -> Iterator[Picture | Listing]:
     model, kind = scene.model, scene.features.kind
     is_pictures, depth = kind == "tiles", len(model.hidden_layer_sizes_)
     height = 4.2 if is_pictures else 3.6
+    if hasattr(model, "feature_importances_") and not is_pictures:
+        yield tables.importances(scene)
     is_top_k = scene.is_top_k
     if is_top_k and (scene.row_names.are_named or not is_pictures):
         yield tables.strongest(scene)
@@ -207,7 +209,8 @@ def _summary(scene: Scene) -> str:
         parts.append(count(len(model.classes_), "class", "classes"))
     elif scene.task == "regress":
         parts.append(count(model.network_.sizes[-1], "target"))
-    return f"{type(model).__name__} · {' → '.join(parts)}"
+    committee = f" · weighed as {model.committee_}" if getattr(model, "committee_", None) else ""
+    return f"{type(model).__name__} · {' → '.join(parts)}{committee}"
 
 
 def _bars(found: Evaluation) -> tuple[str, list[tuple[str, str, float]]]:

@@ -18,6 +18,7 @@ from saestack.plots.scene import Scene
 from saestack.workflow.messages import count
 
 _MOST_UNITS, _ROWS_A_UNIT = 16_384, 5
+_MOST_COLUMNS = 12
 _DAY = 86_400
 _HOW_IT_RAN = ("checkpoint", "device", "n_jobs", "stack", "verbose", "warm_start")
 _ENDINGS = {
@@ -70,6 +71,15 @@ def targets(scene: Scene) -> Listing:
     caption = "The error (root mean square) and spread (standard deviation) are in its own units."
     header = ["Target", "R²", "Error", "Spread"]
     return Listing("Each target", caption, header, rows, (1, 2, 3), is_wide=True)
+
+
+def importances(scene: Scene) -> Listing:
+    shares, columns = scene.model.feature_importances_, scene.model.columns_
+    names = columns.input_names if columns else scene.features.names
+    order = np.argsort(-shares, kind="stable")[:_MOST_COLUMNS]
+    rows = [[shorten(names[place], 60), f"{shares[place]:.1%}"] for place in order]
+    caption = "Each column's share of the say in the predictions. Alike columns divide theirs."
+    return Listing("Columns that matter", caption, ["Column", "Share"], rows, (1,))
 
 
 def unusual_rows(scene: Scene) -> Listing:

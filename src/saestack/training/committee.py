@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from saestack.compute.arrays import Floats
-from saestack.compute.rows import Block, Rows
+from saestack.compute.rows import FEW_ROWS, Block, Rows
 from saestack.compute.runner import Runner
 from saestack.network.committee import Bounded, Committee
+from saestack.network.distance import Distance
 from saestack.network.layers import Layer, forward
 from saestack.network.losses import Loss
+from saestack.network.mending import Mending
 from saestack.network.network import Network
 from saestack.training.candidates import Evidence, candidates, filters
 from saestack.training.data import Data
@@ -25,6 +27,7 @@ from saestack.training.supervised import SupervisedSettings, TrainedSupervised
 from saestack.training.trainer import Trainer
 from saestack.training.weighing import weigh
 
+_MOST_MENDED_COLUMNS = 512  # it holds a number for each pair, and among more, one is little missed
 _USUAL_FACTOR = 8.0  # from a ridge's indicators to logits
 
 
@@ -32,6 +35,7 @@ class TrainedCommittee(NamedTuple):
     committee: Committee
     held_output: Floats | None
     """What it would give for the rows of each fold, had it not seen them."""
+    mending: Mending | None = None
 
 
 class _Tried(NamedTuple):
@@ -76,7 +80,15 @@ def train_committee(
     committee = _seated(members, weights, evidence)
     if trainer.verbose:
         print(f"committee: {committee}", file=sys.stderr)
-    return TrainedCommittee(committee, pooled)
+    return TrainedCommittee(committee, pooled, _mending(evidence, trainer.rng()))
+
+
+def _mending(evidence: Evidence, rng: np.random.Generator) -> Mending | None:
+    rows = evidence.rows
+    if rows.is_sparse or rows.n_columns > _MOST_MENDED_COLUMNS:
+        return None
+    x = evidence.filling.forward(rows.sample(FEW_ROWS, rng).block().x)
+    return Mending(Distance.of(x), ~np.isnan(rows.x).any(axis=0))
 
 
 def _try_out(trainer: Trainer, entrants: Sequence[Candidate], evidence: Evidence) -> list[_Tried]:
@@ -141,7 +153,7 @@ def _weights(
 def _straightness(of_line: Floats, of_all: Floats, held: Block) -> float:
     """How far to follow a line: by the share that it explains of what the committee does."""
     line, best = (max(1 - np.mean((each - held.y) ** 2), 0) for each in (of_line, of_all))
-    return float(line / best) ** 2 if best > line else 1.0
+    return float(line / best) if best > line else 1.0
 
 
 def _seated(

@@ -63,13 +63,21 @@ class Live:
         probabilities: bool = False,
         blame: bool = False,
         threshold: Threshold = None,
+        interval: float | None = None,
     ) -> pd.DataFrame:
         """Return a table with the index of ``rows``, and the columns of ``saestack predict``.
 
         ``probabilities`` adds each class's, or a detector's score, and ``blame`` the column most
-        to blame for that. ``threshold`` is as in `evaluate`.
+        to blame for that. ``threshold`` is as in `evaluate`. ``interval`` adds a regressor's
+        bounds, which hold this share of the targets.
         """
-        job = partial(predictions, probabilities=probabilities, blame=blame, threshold=threshold)
+        job = partial(
+            predictions,
+            probabilities=probabilities,
+            blame=blame,
+            threshold=threshold,
+            interval=interval,
+        )
         names = self._columns.input_names if isinstance(rows, np.ndarray) else None
         table = pd.DataFrame([rows] if isinstance(rows, pd.Series) else rows, columns=names)
         return self.apply(table, job)
@@ -113,6 +121,7 @@ def predictions(
     probabilities: bool = False,
     blame: bool = False,
     threshold: Threshold = None,
+    interval: float | None = None,
 ) -> pd.DataFrame:
     """The `Job` of ``predict``. The prediction is the last column."""
     outcome, task = Outcome(model, X, threshold=threshold), task_of(model)
@@ -125,6 +134,8 @@ def predictions(
         raise ParameterError("Only a model of outliers has columns to blame.", "task")
     if threshold is not None and task != "classify":
         raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
+    if interval is not None and task != "regress":
+        raise ParameterError("Only a regression has intervals.", "interval")
     if task == "outliers":
         found: dict[str, object] = {"outlier_score": outcome.predictions} if probabilities else {}
         if blame:
@@ -137,10 +148,16 @@ def predictions(
         names = [f"probability_{label}" for label in model.classes_]
         frame = pd.DataFrame(outcome.probabilities, columns=names)
         return frame.assign(prediction=outcome.predictions)
-    if outcome.predictions.ndim == 1:
-        return pd.DataFrame({"prediction": outcome.predictions})
-    targets = Record.of(model).target_names_ or range(outcome.predictions.shape[1])
-    return pd.DataFrame(outcome.predictions, columns=[f"prediction_{name}" for name in targets])
+    suffixes, values = [""], outcome.predictions.reshape(len(outcome.predictions), -1)
+    if outcome.predictions.ndim > 1:
+        suffixes = [f"_{name}" for name in Record.of(model).target_names_ or range(values.shape[1])]
+    parts = {"prediction": values}
+    if interval is not None:
+        margin = model._margin(interval)
+        parts = {"lower": values - margin, "upper": values + margin} | parts
+    return pd.DataFrame(
+        {kind + end: part[:, i] for kind, part in parts.items() for i, end in enumerate(suffixes)}
+    )
 
 
 def verdicts(
