@@ -27,17 +27,24 @@ def test_other_sorted_columns_are_no_clock(values):
     assert clocks.direction(pd.Series(values, name="time")) == 0
 
 
-def test_a_shuffled_log_keeps_its_clock_out_but_birthdays_are_features():
-    rng = np.random.default_rng(0)
-    log = log_of(rng.permutation(LOCAL))
-    log["born"] = pd.Timestamp("1950") + pd.to_timedelta(rng.integers(20_000, size=200), "D")
-    columns = ColumnEncoder.learn(log)
-    assert (columns.id_columns, list(columns.date_columns)) == (["time"], ["born"])
+@pytest.mark.parametrize("stamps", STAMPS[:5])
+def test_a_clock_is_a_feature_in_any_order_and_is_held_near_its_span(stamps):
+    log = log_of(stamps)
+    columns = ColumnEncoder.learn(log[:100].sample(frac=1, random_state=0))
+    hours = (columns.encode(log)[:, 0] - LOCAL[0].timestamp()) / 3600
+    expected = (LOCAL - LOCAL[0]).total_seconds() / 3600
+    np.testing.assert_allclose(hours, np.minimum(expected, 1.25 * expected[99]))
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M"])
+def test_the_order_of_a_short_log_tells_its_day_from_its_month(form):
+    times = pd.date_range("2024-03-01", periods=60, freq="h")
+    assert ColumnEncoder.learn(log_of(times.strftime(form))).date_columns == {"time": form}
 
 
 def test_windows_never_hold_the_future():
     log = log_of(LOCAL)
-    windows = WindowEncoder.over(ColumnEncoder.learn(log), 3, None, log)
+    windows = WindowEncoder.over(ColumnEncoder.learn(log, {"time": "id"}), 3, None, log)
     assert windows.encode(log).shape == (200, 3)
     with pytest.raises(ValueError, match="'time' has the newest row first"):
         windows.encode(log[::-1])

@@ -193,6 +193,9 @@ def test_a_stray_cell_is_named(table, word):
         ("USD {:.0f}".format, 7),
         ("kr {:.0f}".format, 7),
         ("T={:.1f}".format, -0.5),
+        ("Age {:.0f}".format, 2),
+        ("Depth {:.0f} m".format, 7),
+        ("CO2 {:.1f} ppm".format, 0.5),
         ("{:.0f}GB".format, 8),
         (lambda value: f"{value:.0f} day{'s' * bool(value < -2)}", -2),
         ("{:,.1f}".format, 100.5),
@@ -250,8 +253,9 @@ def test_doses_are_numbers_and_numbered_names_are_ids():
         ("n", np.random.default_rng(0).permutation(75)[:N], True),
         ("PatientID", np.arange(N) // 2 + 900, False),
         ("code", [f"{i:03}" for i in range(N)], True),
-        ("time", pd.date_range("2024", periods=N, freq="min"), True),
-        ("time", pd.date_range("2024", periods=N, freq="min").astype(str), True),
+        ("time", pd.date_range("2024", periods=N, freq="min"), False),
+        ("time", pd.date_range("2024", periods=N, freq="min").astype(str), False),
+        ("who", [f"Patient {i + 101}" for i in range(N)], True),
         ("order", 123456789012345001 + np.arange(N) ** 2, True),
         ("Unnamed: 0", np.arange(N) ** 2, True),
         ("ID (mm)", np.arange(N) * 7, False),
@@ -326,6 +330,36 @@ def test_durations_are_seconds():
     for values in spans, spans.astype(str), ["1:02:03", "25:00:00", "0:59.0"]:
         frame = pd.DataFrame({"took": values})
         assert ColumnEncoder.learn(frame).encode(frame).ravel().tolist() == [3723, 90_000, 59]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["5h 18m", "45m", "2d 1h"],
+        ["5 hours, 18 min", "45 min", "2 days 1 hour"],
+        ["PT5H18M", "PT45M", "P2DT1H"],
+    ],
+)
+def test_durations_in_words_are_seconds(values):
+    frame = pd.DataFrame({"took": values})
+    encoder = ColumnEncoder.learn(frame)
+    assert encoder.encode(frame).ravel().tolist() == [19_080, 2700, 176_400]
+    assert encoder.encode(frame[1:2]).item() == 2700
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%d%b%Y"])
+def test_months_are_dates_and_seasons_are_not(form):
+    months = pd.date_range("2021-02", periods=30, freq="MS")
+    frame = pd.DataFrame({"on": months.strftime(form), "season": ["2011-12", "2012-13"] * 15})
+    encoder = ColumnEncoder.learn(frame)
+    assert encoder.encode(frame)[:, 0].tolist() == [month.timestamp() for month in months]
+    assert list(encoder.categories) == ["season"]
+
+
+def test_a_row_of_marks_is_empty_unless_one_is_a_label():
+    encoder = ColumnEncoder.learn(pd.DataFrame({"x": [1.5, 2.5], "region": ["NA", "EU"]}))
+    later = pd.DataFrame({"x": ["?", "", "NA", "1"], "region": ["?", "", "NA", ""]})
+    assert encoder.empty_rows(later).tolist() == [True, True, False, False]
 
 
 def test_dates_that_could_be_read_either_way_are_refused():

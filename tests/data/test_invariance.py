@@ -31,7 +31,7 @@ def random_table(rng):
         (rng.permutation(n), 0),
         (123456789012345001 + np.arange(n) ** 2, 0),
         ([f"p{number}" for number in range(n)], 0),
-        (pd.date_range("2024", periods=n, freq="min"), 0),
+        (pd.date_range("2024", periods=n, freq="min"), 1),
     ]
     chosen = [kinds[0], *(kinds[i] for i in rng.choice(range(1, len(kinds)), 5, replace=False))]
     frame = pd.DataFrame({f"c{i}": values for i, (values, _) in enumerate(chosen)})

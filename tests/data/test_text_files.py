@@ -251,3 +251,26 @@ def test_odd_cells_dont_turn_numbers_into_categories(saved, odd, times):
 )
 def test_a_numbered_label_is_one_cell(saved, text, width):
     assert read_table(saved(text)).frame.shape[1] == width
+
+
+def test_columns_numbered_from_one_and_a_short_axis_are_not_data(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(60, 3)).round(3)
+    lines = [",".join(map(str, row)) for row in rows]
+    (tmp_path / "a.csv").write_text("\n".join(["1,2,3", *lines]))
+    (tmp_path / "b.csv").write_text(
+        "\n".join(["id,a,b,c", "nm,400,410,420", *(f"s{i},{line}" for i, line in enumerate(lines))])
+    )
+    for name in ("a.csv", "b.csv"):
+        assert read_table(tmp_path / name).frame.iloc[:, -3:].to_numpy().tolist() == rows.tolist()
+
+
+def test_a_transposed_table_has_no_sample_made_of_ids_or_of_a_second_axis(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(3000, size=(40, 12))).add_prefix("s")
+    genes = pd.DataFrame({"gene_id": rng.choice(3000, 40, replace=False)})
+    bands = pd.DataFrame({"band": range(1, 41), "nm": np.linspace(400, 900, 40)})
+    for names in (genes, bands):
+        names.join(table).to_csv(tmp_path / "t.csv", index=False)
+        frame = read_table(tmp_path / "t.csv", transpose=True).frame
+        assert frame.columns[1:].tolist() == names.iloc[:, 0].astype(str).tolist()
+        assert frame.iloc[:, 1:].to_numpy().tolist() == table.to_numpy().T.tolist()

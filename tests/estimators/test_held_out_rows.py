@@ -18,6 +18,14 @@ def test_sorted_rows_are_no_log():
     assert not is_log(rng.normal(size=(40, 6))[classes] + X[:1000, :6] / 9, classes=classes)
 
 
+@pytest.mark.parametrize("n_kinds", [2, 3, 5])
+@pytest.mark.parametrize("n_columns", [2, 10])
+def test_a_few_sorted_kinds_are_no_log_even_without_their_labels(n_kinds, n_columns):
+    rng, kinds = np.random.default_rng(0), np.arange(2000) * n_kinds // 2000
+    centres = (2 * rng.normal(size=(n_kinds, n_columns)) for _ in range(20))
+    assert sum(is_log(each[kinds] + rng.normal(size=(2000, n_columns))) for each in centres) <= 1
+
+
 @pytest.mark.parametrize("n_columns", [1, 6])
 def test_a_walk_is_a_log_despite_gaps_classes_and_a_clock(n_columns):
     rng = np.random.default_rng(n_columns)

@@ -77,3 +77,13 @@ def test_a_cycle_in_the_rows_misleads_no_sample(period):
     X = np.random.default_rng(0).normal(size=(200 * period, 3))
     X[::period] *= 1000
     assert saestack.SparseAutoencoder(2, max_iter=1).fit(X).transform(X).shape == (len(X), 2)
+
+
+def test_every_chunk_of_a_streamed_file_is_looked_at(model, tmp_path):
+    pytest.importorskip("pyarrow")
+    later = table(1, 1000)
+    later.loc[950, ["flow", "site"]] = 5000, "east"
+    later.to_parquet(tmp_path / "later.parquet", row_group_size=100)
+    with pytest.warns(errors.DataWarning) as caught:
+        model.transform(tmp_path / "later.parquet")
+    assert {each.message.columns for each in caught} == {("flow",), ("site",)}

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from saestack import load, save
 from saestack.cli import main
+from saestack.errors import EmptyColumnWarning, RangeWarning, UnseenLabelWarning
 
 NAMES = ["sparse", "stacked", "classifier", "regressor", "detector", "topk", "cli"]
 
@@ -37,6 +38,20 @@ def test_a_saved_model_gives_what_it_gave(folder, name, tmp_path):
                 assert found.tolist() == expected
         assert model.stages_[0].name == "layer 1"
         assert len(model.diagnostics_) == len(model.hidden_layer_sizes_)
+
+
+@pytest.mark.filterwarnings("error::saestack.errors.DataWarning")
+def test_an_old_model_warns_of_unfamiliar_rows(folder):
+    model, X = load(folder / "cli.safetensors"), pd.read_csv(folder / "table.csv")
+    number, label = X.select_dtypes("float").columns[0], next(iter(model.columns_.categories))
+    assert len(model.predict(X)) == len(X)
+    for category, change in [
+        (RangeWarning, {number: X[number] * 1e4}),
+        (EmptyColumnWarning, {number: np.nan}),
+        (UnseenLabelWarning, {label: "new"}),
+    ]:
+        with pytest.warns(category):
+            model.predict(X.assign(**change))
 
 
 def test_a_model_from_the_command_line_still_knows_its_target(folder, capsys):

@@ -119,12 +119,18 @@ def test_baselines_learn_from_the_same_rows_with_the_same_weights(rare):
     assert "ROC AUC" in str(found)
 
 
-@pytest.mark.parametrize(("marker", "middle"), [(-200, 50), (9999, 50), (-1, 35)])
+@pytest.mark.parametrize(("marker", "middle"), [(-200, 50), (9999, 50), (-1, 35), (120, 50)])
 def test_a_marker_in_the_target_is_named(marker, middle, rng):
     y = rng.normal(middle, 10, 200).clip(0)
     y[::25] = marker
     with pytest.warns(TargetWarning, match=f"is {marker} in several rows"):
         saestack.AutoencoderRegressor(2, max_iter=1, fine_tune=False).fit(noise(rng, 200, 2), y)
+
+
+def test_a_marker_among_ratings_is_named(rng):
+    y = np.where(np.arange(100) % 20, rng.integers(1, 6, 100), -99)
+    with pytest.warns(TargetWarning, match="is -99 in several rows"):
+        saestack.fit(noise(rng, 100, 2), y, holdout=0, layers=2, max_iter=1)
 
 
 def test_minus_one_in_most_rows_is_questioned_unless_it_is_one_of_two(rng, recwarn):
@@ -140,3 +146,43 @@ def test_minus_one_in_most_rows_is_questioned_unless_it_is_one_of_two(rng, recwa
 def test_a_target_that_is_often_zero_holds_no_marker(rng):
     table = noise(rng, 200, 2)
     saestack.fit(table, labels=table.sum(axis=1).clip(0), holdout=0, fine_tune=False, **QUICK)
+
+
+def test_evenly_spaced_dates_are_learnt_from_and_later_ones_do_no_harm(rng):
+    table = noise(rng, 3000, 2).assign(day=pd.date_range("2020", periods=3000))
+    x = table["x0"].to_numpy()
+    rising, level = x + np.arange(3000) / 30, x + 0.2 * rng.normal(size=3000)
+    assert saestack.fit(table[:300], rising[:300], split="random", **QUICK).evaluation_.score > 0.95
+    model = saestack.fit(table[:300], level[:300], holdout=0, **QUICK)
+    assert model.score(table[300:], level[300:]) > 0.9
+
+
+@pytest.mark.parametrize("name", ["patient_id", "Subject No"])
+def test_a_repeating_id_groups_the_models_own_validation_too(rng, name):
+    ids = rng.permutation(200) % 40
+    table, y = noise(rng, 200, 3).assign(**{name: ids}), rng.normal(size=40)[ids]
+    model = saestack.fit(table, y, holdout=0, **QUICK)
+    expected = saestack.AutoencoderRegressor((16,), max_iter=10, random_state=0)
+    expected.fit(table, y, groups=ids)
+    np.testing.assert_allclose(model.held_out_errors_, expected.held_out_errors_, atol=1e-5)
+
+
+def test_a_label_of_each_subject_is_seen_under_any_name(rng):
+    ids = rng.permutation(200) % 40
+    table = noise(rng, 200, 3).assign(plant=[f"P{each}" for each in ids], y=ids % 2)
+    with pytest.warns(LeakWarning, match="'plant' gives the target away"):
+        saestack.fit(table, "y", holdout=0, layers=2, max_iter=1)
+
+
+def test_na_among_a_frames_numbers_is_no_target(rng):
+    table = noise(rng, 60, 2).assign(y=["NA", *map(str, rng.normal(size=59))])
+    model = saestack.fit(table, "y", holdout=0, layers=2, max_iter=1)
+    assert saestack.evaluate(model, table)["n_rows"] == 59
+
+
+def test_a_committee_is_not_scored_as_a_fine_tuned_stack(rng):
+    table = noise(rng, 60, 2)
+    model = saestack.fit(table, table["x0"] + rng.normal(size=60))
+    assert model.committee_ is not None
+    assert "this model" in str(model.evaluation_)
+    assert "fine-tuning" not in str(model.evaluation_)

@@ -83,3 +83,10 @@ def test_an_empty_row_gets_an_empty_result_in_its_place(log):
     assert found["prediction"].dropna().astype(str).tolist() == [
         str(label) for label in model.predict(table.loc[[0, 2]])
     ]
+
+
+@pytest.mark.parametrize("end", [301, 302, 400])
+def test_a_past_may_run_on_into_the_rows(model, log, end):
+    live, expected = saestack.Live(model, past=log[:end]), saestack.Live(model).predict(log)
+    pd.testing.assert_frame_equal(live.predict(log[300:304]), expected[300:304], atol=1e-5)
+    pd.testing.assert_frame_equal(live.predict(log[303:306])[1:], expected[304:306], atol=1e-5)

@@ -63,10 +63,10 @@ class Batch:
         self.output, self.keep, self.options, self.n_rows = output, keep, options, 0
         self.suffix = output.suffix.lower() if output else ".csv"
         if past is not None:
-            if not isinstance(columns := self.matcher.columns, WindowEncoder):
+            if not isinstance(self.matcher.columns, WindowEncoder):
                 raise ValueError("--past is for a model that was fitted with --window.")
-            for table in Matcher.of(self.model, replace(self.matcher.given, data=past)).chunks():
-                self.live.past = columns.past(pd.concat([self.live.past, table.frame]))
+            earlier = Matcher.of(self.model, replace(self.matcher.given, data=past)).chunks()
+            self.live.past = pd.concat(table.frame for table in earlier)
 
     def write(self, job: Job, width: int = 0) -> None:
         """Write a job's frames as one table, after the copied columns."""
@@ -193,7 +193,9 @@ def reconstruct(pictures: Path | None = None, **given: Any) -> None:
     if not hasattr(batch.model, "reconstruct"):
         raise ValueError("This model has no decoders. To reconstruct, fit with --task features.")
     if pictures is None:
-        batch.write(lambda model, X: columns.decode(model.reconstruct(X)), len(columns.used_names))
+        clock = batch.matcher.record.read_with("clock")  # which is copied as it is
+        names = [name for name in columns.used_names if name != clock]
+        batch.write(lambda model, X: columns.decode(model.reconstruct(X))[names], len(names))
         return
     if batch.output or batch.keep:
         raise ValueError("--pictures writes no table, so it takes neither -o nor --keep.")

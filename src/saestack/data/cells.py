@@ -29,10 +29,13 @@ _LOCAL_DATE = (
     r"(?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\w{0,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+"
     r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
 )
+_MONTH = r"(?:19|20)\d\d-\d\d$|(?:\d\d?/|\d{0,2}[A-Za-z]{3,9} ?)(?:19|20)\d\d$"
+_UNGUESSED_FORMS = ("%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%d%b%Y")
 _SHORT_YEAR = r"^(\d\d?[-/]\d\d?[-/]|\d\d?[-/ ][A-Za-z]{3}[-/ ]|\d\d\.\d\d\.)(\d\d)\b"
 _DURATION = re.compile(
     r"(?i)(?:(-?\d+) days?,? \+?)?(-?\d+):(\d\d)(?::(\d\d(?:\.\d+)?)|(\.\d+))? ?([ap]m)?"
 )
+_FEWEST_IN_ORDER = 20  # rows, which chance would not put in order
 _SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 
 
@@ -153,10 +156,20 @@ def date_forms(column: pd.Series) -> list[str]:
             found = {guess_datetime_format(text, first) or "" for first in (False, True)}
         found |= {form.replace("%B", "%b") for form in found}  # "May" is either
         guesses |= {form if text == texts[place] else form.replace("%Y", "%y") for form in found}
+    if (filled := texts[~is_empty(texts)]).str.match(_MONTH).all():  # or 2011-12 is a season
+        guesses |= {form for form in _UNGUESSED_FORMS if np.isfinite(_seconds(filled, form)).all()}
     forms = sorted(form for form in guesses if form and not form.startswith("%m."))
-    counts = [np.count_nonzero(~np.isnan(parse_dates(texts, form))) for form in forms]
-    best = [form for form, n in zip(forms, counts, strict=True) if n == max(counts)]
-    return list({form.startswith("%m"): form for form in best}.values()) or [ISO_DATES]
+    times = {form: each[~np.isnan(each)] for form in forms for each in [parse_dates(texts, form)]}
+    best = [form for form in forms if len(times[form]) == max(map(len, times.values()))]
+    best = list({form.startswith("%m"): form for form in best}.values()) or [ISO_DATES]
+    if len(best) > 1 and len(column) >= _FEWEST_IN_ORDER:
+        # With the day and the month swapped, a log would leap about.
+        steps = {form: np.diff(times[form], prepend=times[form][0]) for form in best}
+        evenest = min(best, key=lambda form: abs(steps[form]).max())
+        return (
+            [evenest] if abs(steps[evenest].sum()) > 0.9 * abs(steps[evenest]).sum() - 1 else best
+        )
+    return best
 
 
 def to_numbers(column: pd.Series) -> NDArray[np.float64]:

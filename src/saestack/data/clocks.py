@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,12 @@ class Clock(NamedTuple):
 
 
 def find_clock(frame: pd.DataFrame, *, or_elapsed: bool = True) -> Clock | None:
-    """Return the first column of times that are in order, from the oldest or from the newest.
+    """Return the first of `find_clocks`."""
+    return next(find_clocks(frame, or_elapsed=or_elapsed), None)
+
+
+def find_clocks(frame: pd.DataFrame, *, or_elapsed: bool = True) -> Iterator[Clock]:
+    """Yield the columns of times that are in order, from the oldest or from the newest.
 
     Elapsed time may be a mere count of rows, so it counts only for what is known to be a log.
     """
@@ -52,11 +58,9 @@ def find_clock(frame: pd.DataFrame, *, or_elapsed: bool = True) -> Clock | None:
         if dtype.kind not in "OM" and not is_named:
             continue
         if direction(frame[name]) or (or_elapsed and _is_elapsed_time(frame[name])):
-            forms = cells.date_forms(frame[name]) if dtype.kind == "O" else [cells.ISO_DATES]
-            # With the day and the month swapped, a log would leap about.
-            clocks = [Clock(name, form) for form in forms]
-            return min(clocks, key=lambda clock: np.nansum(abs(np.diff(clock.seconds(frame)))))
-    return None
+            yield (
+                Clock(name, cells.date_forms(frame[name])[0]) if dtype.kind == "O" else Clock(name)
+            )
 
 
 def direction(column: pd.Series) -> int:

@@ -23,6 +23,7 @@ _SETTABLE_ROLES = ("number", "category", "date", "id")
 ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*")
 """A first column without a name holds the names of the rows, as pandas and R save them."""
 _ROWS_FOR_MEDIAN = 10_000
+_DATE_MARGIN = 0.25  # of their span: as far ahead as the held-out end of a log is tested
 
 
 @dataclass(eq=False)
@@ -50,9 +51,12 @@ class ColumnEncoder:
     unit_columns : dict of str to str
         Columns of numbers with a unit, each with an example of its form, such as ``"1.5 kg"``.
     rare_labels : dict of str to list of int
-        Checksums of the labels that share ``"(other)"``.
+        Checksums of the labels that share ``"(other)"``; none if an older file forgot them.
     missing : list of str
         Values that stand for an empty cell, such as ``"-200"``.
+    date_limits : dict of str to list of float
+        The seconds within which each column's dates are held, or a log's later rows would lie
+        ever farther from all that was learnt.
     """
 
     input_names: list[str]
@@ -66,6 +70,7 @@ class ColumnEncoder:
     unit_columns: dict[str, str] = field(default_factory=dict, kw_only=True)
     rare_labels: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
     missing: list[str] = field(default_factory=list, kw_only=True)
+    date_limits: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.categories and len(self.fill_values):
@@ -136,7 +141,7 @@ class ColumnEncoder:
 
     def relearn(self, frame: pd.DataFrame) -> ColumnEncoder:
         """Return an encoding with the same roles, and the categories and medians of other rows."""
-        if (is_empty := self.empty_rows(frame)).any() and not is_empty.all():
+        if (is_empty := frame.isna().all(axis=1).to_numpy()).any() and not is_empty.all():
             frame = frame[~is_empty]
         text = cells.without_markers(select_columns(frame, list(self.categories)), self.missing)
         labels = {name: learn_labels(text.iloc[:, i]) for i, name in enumerate(self.categories)}
@@ -145,8 +150,17 @@ class ColumnEncoder:
             categories={name: own for name, (own, _) in labels.items()},
             rare_labels={name: rare for name, (_, rare) in labels.items() if rare},
             fill_values=np.empty(0),
+            date_limits={},
         )
         values, widths = encoder._values(frame), np.diff(encoder._starts())
+        for name in self.date_columns:
+            dates = values[:, self.used_names.index(name)]
+            if len(dates := dates[~np.isnan(dates)]):
+                margin = _DATE_MARGIN * float(np.ptp(dates))
+                encoder.date_limits[name] = [
+                    float(dates.min()) - margin,
+                    float(dates.max()) + margin,
+                ]
         n_empty = np.isnan(values).sum(axis=0)[~np.isin(self.used_names, list(labels))].sum()
         return replace(encoder, fill_values=_medians(values).repeat(widths), n_filled=int(n_empty))
 
@@ -229,7 +243,13 @@ class ColumnEncoder:
     def empty_rows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
         """Mark the rows in which every column that gives a feature is empty."""
         used = cells.without_markers(select_columns(frame, self.used_names), self.missing)
-        return np.asarray(used.isna().all(axis=1))
+        is_text = np.array([dtype.kind == "O" for dtype in used.dtypes])
+        is_empty = np.array(used.iloc[:, ~is_text].isna().all(axis=1))
+        for place in np.flatnonzero(is_text & is_empty.any()):
+            codes, texts = cells.distinct_texts(used.iloc[is_empty, place])
+            is_label = texts.isin(self.categories.get(self.used_names[place]) or ()) & (texts != "")
+            is_empty[is_empty] = (cells.is_empty(texts) & ~is_label.to_numpy())[codes]
+        return is_empty
 
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return features as the columns in `used_names`; a category is its largest indicator."""
@@ -279,7 +299,8 @@ class ColumnEncoder:
                 rare = self.rare_labels.get(name, [])
                 values[:, place] = label_codes(column, self.categories[name], rare)
             elif name in self.date_columns:
-                values[:, place] = cells.to_seconds(column, self.date_columns[name])
+                seconds = cells.to_seconds(column, self.date_columns[name])
+                values[:, place] = seconds.clip(*self.date_limits.get(name, (-np.inf, np.inf)))
             else:
                 values[:, place] = units.to_numbers(column, self.unit_columns.get(name))
         if (infinite := np.isinf(values)).any():

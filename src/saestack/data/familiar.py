@@ -11,6 +11,7 @@ import numpy as np
 
 from saestack.compute.arrays import Floats, Mask
 from saestack.data.matrices import as_frame
+from saestack.data.scaling import Scaling
 from saestack.data.sources import Matrix
 from saestack.errors import (
     EmptyColumnWarning,
@@ -40,7 +41,7 @@ class Familiar:
     lower, upper : ndarray
         No value is expected beyond these.
     tiny : ndarray
-        Most values, zeros aside, are expected to be larger in size.
+        Nearly all values, zeros aside, are expected to be larger in size.
     is_filled : ndarray of bool
         Whether most training rows had a value.
     """
@@ -69,6 +70,18 @@ class Familiar:
         small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(low))], 0)
         return cls(*limits, small / _FAR, np.isnan(sample).mean(axis=0) < 0.5)
 
+    @classmethod
+    def of_scaling(cls, scaling: Scaling, n_rows: int, is_free: Mask) -> "Familiar":
+        """For a model file that holds no limits. No row lies over √n deviations from the mean."""
+        is_free = (
+            is_free
+            | (scaling.method == "none")
+            | (scaling.squash is not None and scaling.squash > 0)
+        )
+        margin = np.where(is_free, np.inf, max(3 * _FAR, n_rows**0.5) * scaling.scale)
+        limits = np.nan_to_num([scaling.offset - margin, scaling.offset + margin])
+        return cls(limits[0], limits[1], np.zeros(len(margin)), np.ones(len(margin), bool))
+
     def widened(self, other: "Familiar") -> "Familiar":
         """The limits of both sets of rows."""
         lower, upper = np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
@@ -96,7 +109,7 @@ class Familiar:
             odd = np.flatnonzero((~(abs(probes) >= self.tiny) & (probes != 0)).any(axis=0))
             sizes, is_empty = abs(rows[:, odd].astype(float)), np.zeros(len(is_far), bool)
             n_tiny = ((sizes > 0) & (sizes < self.tiny[odd])).sum(axis=0)
-            is_far[odd] |= (n_tiny >= _FEWEST_ROWS) & (2 * n_tiny > (sizes > 0).sum(axis=0))
+            is_far[odd] |= (n_tiny >= _FEWEST_ROWS) & (3 * n_tiny > (sizes > 0).sum(axis=0))
             is_empty[odd] = np.isnan(sizes).all(axis=0) & self.is_filled[odd]
             if is_empty.any():
                 names, listed = _names(is_empty, columns)
@@ -109,20 +122,22 @@ class Familiar:
             RangeWarning(message, None, names).give()
 
 
-def warn_of_unseen_labels(rows: Floats, columns: "ColumnEncoder", frame: "pd.DataFrame") -> None:
-    """Warn of categories that set no indicator in `rows`, which are the features of `frame`."""
+def warn_of_unseen_labels(
+    rows: Floats, columns: "ColumnEncoder", frame: "pd.DataFrame | None"
+) -> None:
+    """Warn of categories that set no indicator in `rows`, the features of `frame` if given."""
     from saestack.data.columns import list_names, select_columns
 
     newest = rows[:, -len(columns.fill_values) :]  # the last moment of a window
-    widths = [len(columns.categories.get(name, "1")) for name in columns.used_names]
-    is_blank = np.add.reduceat(newest, np.cumsum([0, *widths[:-1]]), axis=1) == 0
+    is_blank = np.add.reduceat(newest, columns._starts()[:-1], axis=1) == 0
     for position in np.flatnonzero(is_blank.any(axis=0)):
-        if known := columns.categories.get(name := columns.used_names[position]):
-            new = select_columns(frame, [name]).iloc[is_blank[:, position], 0].dropna().unique()
-            if len(new):
-                message = f"Column {name!r} has labels that the model never saw, such as "
-                message += f"{list_names(list(new), 3)}. It knows {list_names(known)}."
-                UnseenLabelWarning(message, None, [name]).give()
+        known = columns.categories.get(name := columns.used_names[position])
+        if known and columns.rare_labels.get(name) != []:
+            message = f"Column {name!r} has labels that the model never saw"
+            if frame is not None:
+                new = select_columns(frame, [name]).iloc[is_blank[:, position], 0].unique()
+                message += f", such as {list_names(list(new), 3)}"
+            UnseenLabelWarning(f"{message}. It knows {list_names(known)}.", None, [name]).give()
 
 
 def warn_of_left_out(columns: "ColumnEncoder", asked_for: Container[str] = ()) -> None:

@@ -99,6 +99,8 @@ def _as_cells(
     if name in columns.date_columns:
         form = columns.date_columns[name]
         return values.dt.strftime(form) if "%" in form else values.astype(str)
+    if columns.unit_columns.get(name) == units.SPAN_FORM and column.dtype.kind == "O":
+        return values.map(as_text) + "s"
     if name in columns.unit_columns and column.dtype.kind == "O":
         before, example, after = units.split(columns.unit_columns[name])
         numbers = (values * (100 if after == "%" else 1)).map(as_text)

@@ -1,21 +1,26 @@
 """From what users pass as X to the numbers that a network sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from saestack.compute.arrays import Floats, Mask
+from saestack.compute.arrays import Floats
+from saestack.compute.chunked import Chunked
 from saestack.compute.rows import Rows
 from saestack.compute.sparse import SparseBlock
 from saestack.data.familiar import Familiar, warn_of_left_out, warn_of_unseen_labels
 from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
 from saestack.data.scaling import Scaling
-from saestack.data.sources import Matrix
+from saestack.data.sources import Expansion, Matrix
 from saestack.data.stored import ParquetShards
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from saestack.data.columns import ColumnEncoder
 
 _FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
@@ -171,19 +176,30 @@ class Inputs:
             return self.matrix(pd.DataFrame(X, columns=columns.input_names).infer_objects())
         return matrix
 
-    def empty_cells(self, rows: Floats) -> Mask:
-        """Mark the features of some rows of `matrix` that come from empty cells."""
-        return np.isnan(rows)
+    def watched(self, matrix: Matrix, X: object, *, of_range: bool = True) -> Matrix:
+        """Return X's `matrix`, and warn where it is plainly unlike the training rows.
 
-    def warn_if_unfamiliar(self, matrix: Matrix, X: object, *, of_range: bool = True) -> None:
-        """Warn where X, whose features `matrix` holds, is plainly unlike the training rows."""
-        if self.familiar is None or not isinstance(matrix, np.ndarray) or not len(matrix):
-            return
-        frame = as_frame(X)
-        n_cells = _CHECKED_CELLS if frame is None else _CHECKED_TABLE_CELLS
-        self.familiar.warn(matrix, self.columns, n_cells, of_range=of_range)
-        if frame is not None and self.columns and self.columns.categories:
-            warn_of_unseen_labels(matrix, self.columns, frame)
+        Rows that are made or read on demand are looked at then.
+        """
+        if self.familiar is None:
+            return matrix
+        warn = partial(self._with_warnings, of_range=of_range)
+        if type(matrix) is Chunked:  # not a Dask array, whose warnings would stay on its workers
+            chunks = [partial(_then, chunk, warn) for chunk in matrix.chunks]
+            return Chunked(chunks, matrix.sizes, matrix.shape[1])
+        if isinstance(matrix, Expansion):
+            return replace(matrix, expand=partial(_then, matrix.expand, warn))
+        return warn(matrix, as_frame(X))
+
+    def _with_warnings(
+        self, rows: Matrix, frame: "pd.DataFrame | None" = None, *, of_range: bool
+    ) -> Matrix:
+        if self.familiar and isinstance(rows, np.ndarray) and rows.size:
+            n_cells = _CHECKED_CELLS if frame is None else _CHECKED_TABLE_CELLS
+            self.familiar.warn(rows, self.columns, n_cells, of_range=of_range)
+            if self.columns and self.columns.categories:
+                warn_of_unseen_labels(rows, self.columns, frame)
+        return rows
 
     def filled(self, rows: Floats) -> Floats:
         """Return some rows of `matrix` with no empty cell."""
@@ -220,6 +236,10 @@ class Prepare:
         if self.keeps_gaps and not isinstance(scaled, SparseBlock):
             scaled = np.where(np.isnan(rows), np.nan, scaled)
         return scaled.astype(self.dtype, copy=False)
+
+
+def _then(make: Callable[..., Floats], use: Callable[[Floats], Matrix], *args: object) -> Floats:
+    return np.asarray(use(make(*args)))
 
 
 def _is_moderate(scaled: Floats) -> bool:

@@ -29,6 +29,7 @@ ENOUGH_ROWS = 20
 """Fewer rows may differ, or be in order, by chance."""
 _LONG_COUNT = 200  # more than years or ages run to, so it may start anywhere
 _LONGEST_SCALE = 30
+_ROWS_A_LABEL = 5
 _TEXTS_SEEN = 1000
 
 
@@ -59,11 +60,8 @@ def role_of(column: pd.Series) -> Role:
         )
     if kind == "f" or (kind in "iu" and column.abs().median() < 1e15):
         return "id" if _counts_rows(cells.to_numbers(column)) else "number"
-    if kind == "M":
-        return "id" if _ticks(cells.to_seconds(column)) else "date"
-    if kind == "m":
-        return "id" if _ticks(cells.to_numbers(column)) else "number"
-    return "boolean" if kind == "b" else _role_of_text(column)
+    plain: dict[str, Role] = {"M": "date", "m": "number", "b": "boolean"}
+    return plain.get(kind) or _role_of_text(column)
 
 
 def _counts_rows(values: NDArray[np.float64]) -> bool:
@@ -75,14 +73,6 @@ def _counts_rows(values: NDArray[np.float64]) -> bool:
         and np.ptp(values) < 1.5 * len(values)
         and np.array_equal(np.unique(values.round()), np.sort(values))
     )
-
-
-def _ticks(seconds: NDArray[np.float64]) -> bool:
-    """Evenly spaced times count a log's rows. As a feature they put later rows out of range."""
-    gaps = np.diff(np.sort(seconds[~np.isnan(seconds)]))
-    if len(gaps) + 1 < ENOUGH_ROWS:
-        return False
-    return bool(not gaps.any() or np.median(gaps) < 1.5 * np.quantile(gaps, 0.05, method="lower"))
 
 
 def _role_of_text(column: pd.Series) -> Role:
@@ -103,20 +93,17 @@ def _role_of_text(column: pd.Series) -> Role:
         return as_text
     if texts.str.fullmatch(_WRITTEN_VECTOR).all():
         cells.refuse_lists(column)
-    forms = cells.date_forms(texts)
-    if np.isnan(cells.parse_dates(texts, forms[0])).mean() < 0.5:
-        times = [cells.to_seconds(column, form) for form in forms]
-        # A short log may not show whether the day is first, and then can only name its rows.
-        is_doubtful = len(forms) > 1 and len(column) >= ENOUGH_ROWS
-        is_log = is_doubtful and any((np.diff(each) >= 0).all() for each in times)
-        return "id" if is_log or any(map(_ticks, times)) else "date"
-    # As text, "kr 4134" would be lost.
-    is_amount = mostly_differ and texts.str.fullmatch(r"\S{1,3} \d+").all()
-    if (units.are_names(texts) and not is_amount) or not _are_quantities(texts, counts):
+    if np.isnan(cells.parse_dates(texts, cells.date_forms(texts)[0])).mean() < 0.5:
+        return "date"
+    if units.are_spans(texts):
+        return "number"
+    # As text, "Age 37" would be lost among so many labels, where "Store 7" comes again.
+    is_many = n_distinct > _LONGEST_SCALE and _ROWS_A_LABEL * n_distinct > len(column)
+    if units.are_names(texts, is_many) or not _are_quantities(texts, counts):
         return as_text
     values = units.to_numbers(column, units.form_of(column))  # refuses a stray cell by name
-    is_time = texts.str.contains(":").all()
-    return "id" if (_ticks if is_time else _counts_rows)(values) else "number"
+    start = np.nanmin(values) if units.are_names(texts) else 0  # "Patient 101" may be the first
+    return "id" if _counts_rows(values - start) else "number"
 
 
 def _are_quantities(texts: pd.Series, counts: pd.Series) -> bool:

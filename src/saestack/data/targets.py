@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from saestack.compute.arrays import Floats, Mask
 from saestack.data import cells
@@ -9,7 +10,7 @@ from saestack.errors import TargetWarning
 
 _FEWEST_ROWS, _ROWS_A_SLIP = 30, 500
 _WILD = 4  # times as far from the median as the next target
-_FEW_LEVELS = 10  # among so few values, any may stand apart
+_FEW_LEVELS = 10  # among so few values, one must be that many times as far off
 
 
 def has_target(targets: pd.DataFrame, unlabeled_label: object) -> Mask:
@@ -51,14 +52,23 @@ def without_slips(y: Floats, is_counted: Mask) -> Floats:
 
 
 def warn_of_markers(y: Floats) -> None:
-    """Warn of a value that repeats far from all the others, or alone below zero, in any column."""
+    """Warn of a value that repeats apart from all the others, in any column."""
     for values in y.T:
         levels, counts = np.unique(values / 2, return_counts=True)  # halves can't overflow
-        for end, rest in [(0, levels[1:]), (-1, levels[:-1])] if len(levels) > _FEW_LEVELS else ():
-            is_apart = abs(rest - levels[end]).min() > np.ptp(rest) or levels[end] < 0 <= rest[0]
-            if counts[end] > 1 and is_apart:
+        for order in (slice(None), slice(None, None, -1)) if len(levels) > 2 else ():
+            if counts[order][0] > 1 and _is_marker(levels[order], counts[order]):
                 TargetWarning(
-                    f"The target is {2 * levels[end]:g} in several rows, apart from all its other "
-                    "values. If that marks a missing reading, the model and its score are wrong.",
+                    f"The target is {2 * levels[order][0]:g} in several rows, apart from all its "
+                    "other values. If that marks a missing reading, the model and its score are "
+                    "wrong.",
                     "missing",
                 ).give()
+
+
+def _is_marker(levels: Floats, counts: NDArray[np.intp]) -> bool:
+    """Whether the first of some sorted values is far off, alone below zero, or piled up apart."""
+    gap, *others = abs(np.diff(levels))
+    if len(levels) <= _FEW_LEVELS:
+        return bool(gap / _FEW_LEVELS > sum(others))
+    is_pile = levels[0] != 0 and counts[0] > 2 * counts[1:].max() and gap / 2 > max(others)
+    return bool(gap > sum(others) or levels[0] < 0 <= levels[1] or is_pile)

@@ -1,6 +1,6 @@
 """Numbers with the same text around them, such as "$1,250.00", "70,5 m3/h" or "12%".
 
-A column's *form* is an example of how its cells are typed: "$1.5", or "1,5 kg".
+A column's *form* is an example of how its cells are typed: "$1.5", "1,5 kg", or "1h 5m".
 """
 
 from __future__ import annotations
@@ -16,9 +16,15 @@ from numpy.typing import NDArray
 from saestack.data import cells
 
 _QUANTITY = re.compile(
-    r"([-+−]?)(\D*?)\s?([-+−]?(?:(?<!\w)\.)?\d(?:[\d.,'’\s]*\d)?(?:\.|[eE][-+]?\d+)?)\s?(.*)"
+    r"([-+−]?)((?:[^\W\d]\S*(?= ))?\D*?)\s?"
+    r"([-+−]?(?:(?<!\w)\.)?\d(?:[\d.,'’\s]*\d)?(?:\.|[eE][-+]?\d+)?)\s?(.*)"
 )
-_NUMBERED_NAME = r"(?![A-Z]{3} )(\D*[^\W\d][- ]?#?|#)\d.*|\d+[._@][^\W\d].*"
+_NUMBERED_NAME = r"(?![A-Z]{3} )(\D*[^\W\d][- ]?#?|#)\d\S*|\d+[._@][^\W\d].*"
+_SPAN = r"P?T?" + "".join(
+    rf"(?:(\d+(?:\.\d+)?) ?{unit}[, T]*)?"
+    for unit in ("d(?:ays?)?", "h(?:(?:ou)?rs?)?", "m(?:in(?:ute)?s?)?", "s(?:ec(?:ond)?s?)?")
+)
+SPAN_FORM = "1h 5m"
 _FEW_VERSIONS = 20  # such as "v1.2"; more of them, such as "R12.50", are measurements
 _CELLS_SEEN = 1000
 
@@ -38,10 +44,28 @@ def common_unit(texts: Collection[str]) -> tuple[str, str] | None:
     return next((unit for unit, count in units.most_common(1) if 2 * count > len(texts)), None)
 
 
-def are_names(texts: pd.Series) -> bool:
-    """Tell "S7", "Store 7" and "7.png", whose numbers only tell one from another, from "USD 7"."""
+def are_names(texts: pd.Series, is_many: bool = False) -> bool:
+    """Tell "S7", "Store 7" and "7.png", whose numbers only tell one from another, from "USD 7".
+
+    Where there are too many to learn as labels, a number apart from its word is a quantity.
+    """
+    if is_many and texts.str.fullmatch(r"\D+ \d+").all():
+        return False
     is_measured = texts.str.match(r"\D*\d+[.,]\d").sum() > _FEW_VERSIONS
     return bool(not is_measured and texts.str.fullmatch(_NUMBERED_NAME).mean() > 0.5)
+
+
+def _span_seconds(texts: pd.Series) -> NDArray[np.float64]:
+    """The seconds of each duration such as "5h 18m", "2 days", "PT45M" or "90"; or else NaN."""
+    parts = texts.str.extract(f"^{_SPAN}$", re.IGNORECASE).astype(float)
+    seconds = (parts * [86_400, 3600, 60, 1]).sum(axis=1, min_count=1)
+    return np.fmax(seconds.to_numpy(), cells.parse_numbers(texts))
+
+
+def are_spans(texts: pd.Series) -> bool:
+    """Some cell must have two parts, as "5 m" may be metres and "3d" a code."""
+    has_parts = texts.str.contains(r"(?i)\d ?[dhm][a-z]*,? ?\d").any()
+    return bool(has_parts and texts.str.fullmatch(_SPAN, case=False).all())
 
 
 def is_number(text: str) -> bool:
@@ -57,6 +81,8 @@ def form_of(column: pd.Series) -> str | None:
     texts = texts[~cells.is_empty(texts)]
     if not np.isnan(cells.parse_numbers(texts)).any():
         return None
+    if are_spans(texts):
+        return SPAN_FORM
     if (unit := common_unit(texts[:_CELLS_SEEN])) is None:
         return None
     (before, after), numbers = unit, [split(text)[1] for text in texts]
@@ -70,13 +96,15 @@ def form_of(column: pd.Series) -> str | None:
                 f"In column {str(column.name)!r}, the {mark!r} of {example!r} could part decimals "
                 "or thousands. Write plain numbers, or drop the column."
             )
-    before, after = before + " " * before[-1:].isalpha(), " " * (after not in "%)") + after
+    before, after = before + " " * before[-1:].isalnum(), " " * (after not in "%)") + after
     return f"{before}1{decimal or '.'}5{after}"
 
 
 def unit_of(column: pd.Series) -> str:
     """Return the text around the numbers of a column, or else ""."""
     texts = cells.distinct_texts(column)[1][:_CELLS_SEEN]
+    if are_spans(texts[~cells.is_empty(texts)]):
+        return "seconds"
     return "" if are_names(texts) else "".join(common_unit(texts) or "")
 
 
@@ -86,6 +114,8 @@ def to_numbers(column: pd.Series, form: str | None) -> NDArray[np.float64]:
         return cells.to_numbers(column)
     before, example, after = split(form)
     codes, texts = cells.distinct_texts(column)
+    if form == SPAN_FORM:
+        return cells.spread(column, codes, texts, _span_seconds(texts), "a duration")
     unit, parts = before + after, [split(text) for text in texts]
     if unit and not any(part[0] or part[2] for part in parts):
         return cells.to_numbers(column)

@@ -93,6 +93,19 @@ class WindowEncoder(ColumnEncoder):
         """Return the rows that windows further down the same table reach back to."""
         return frame.groupby(self._groups(frame), sort=False).tail(self.window - 1)
 
+    def before(self, earlier: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the `past` of a table, from `earlier` rows that may run on into it."""
+        both, n = pd.concat([earlier, frame]), len(earlier)
+        if (times := self._times(both)) is not None:
+            groups = self._groups(both)
+            starts = pd.Series(times[n:]).groupby(groups[n:]).first().reindex(groups[:n]).to_numpy()
+            is_again = times[:n] > starts
+            if (is_tied := times[:n] == starts).any():  # a coarse clock gives many rows one time
+                used = select_columns(both, self.used_names)
+                is_again |= is_tied & used.duplicated(keep="last").to_numpy()[:n]
+            earlier = earlier[~is_again]
+        return self.past(earlier)
+
     def _refuse_newest_first(self, frame: pd.DataFrame) -> None:
         ids = {name.casefold() for name in self.id_columns if name != self.group_column}
         for position, name in enumerate(frame.columns.tolist()):
@@ -103,9 +116,11 @@ class WindowEncoder(ColumnEncoder):
                 )
 
     def _runs(self, frame: pd.DataFrame) -> NDArray[np.intp]:
-        clock = self.clock_column and clocks.Clock(self.clock_column, self.clock_form)
-        times = clock.seconds(frame) if clock else None
-        return unbroken_runs(times, self._groups(frame), self.longest_step)
+        return unbroken_runs(self._times(frame), self._groups(frame), self.longest_step)
+
+    def _times(self, frame: pd.DataFrame) -> NDArray[np.float64] | None:
+        name = self.clock_column
+        return None if name is None else clocks.Clock(name, self.clock_form).seconds(frame)
 
     def _groups(self, frame: pd.DataFrame) -> NDArray[np.intp]:
         if self.group_column is None:

@@ -155,13 +155,13 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _matrix(self, X: object) -> Matrix:
         matrix = self.inputs_.matrix(X, type(self).__name__)
         if not isinstance(X, Encoded):  # whoever encoded it has looked
-            self._warn_if_unfamiliar(matrix, X)
+            matrix = self._watched(matrix, X)
             warn_of_short_past(self.inputs_.columns, X)
         return matrix
 
-    def _warn_if_unfamiliar(self, matrix: Matrix, X: object) -> None:
+    def _watched(self, matrix: Matrix, X: object) -> Matrix:
         # Values far out of range are what a detector is for.
-        self.inputs_.warn_if_unfamiliar(matrix, X, of_range=not hasattr(self, "novelty"))
+        return self.inputs_.watched(matrix, X, of_range=not hasattr(self, "novelty"))
 
     def _apply(
         self,

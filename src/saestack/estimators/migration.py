@@ -3,11 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from saestack.data.familiar import Familiar
 from saestack.data.inputs import Inputs
 from saestack.network.layers import Dense
 from saestack.network.network import Network
 from saestack.training.topk import topk_network
 
+_MOST_LABELS = 100  # that those formats kept of a column
 _NOW_DERIVED = ("feature_names_in_", "n_components_", "decoder_")
 
 
@@ -24,7 +28,13 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     columns, scaling = state.pop("columns_"), state.pop("scaling_")
     inputs = Inputs(None, scaling) if columns is None else Inputs.of_columns(columns)
     has_names, dtype = "feature_names_in_" in saved, layers[0].weight.dtype.name
-    state["inputs_"] = replace(inputs, scaling=scaling, has_names=has_names, dtype=dtype)
+    is_indicator = np.zeros(inputs.n_features, bool) if columns is None else columns.indicator_mask
+    familiar = Familiar.of_scaling(scaling, state.get("n_samples_seen_", 0), is_indicator)
+    for name, labels in columns.categories.items() if columns else ():
+        if len(labels) >= _MOST_LABELS:
+            columns.rare_labels[name] = []
+    inputs = replace(inputs, scaling=scaling, familiar=familiar)
+    state["inputs_"] = replace(inputs, has_names=has_names, dtype=dtype)
     if state.pop("n_features_in_") != inputs.n_columns:
         raise ValueError("n_features_in_ doesn't fit the rest of the model")
     return state

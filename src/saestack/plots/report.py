@@ -209,8 +209,8 @@ def _summary(scene: Scene) -> str:
         parts.append(count(len(model.classes_), "class", "classes"))
     elif scene.task == "regress":
         parts.append(count(model.network_.sizes[-1], "target"))
-    committee = f" · weighed as {model.committee_}" if getattr(model, "committee_", None) else ""
-    return f"{type(model).__name__} · {' → '.join(parts)}{committee}"
+    stack = f"a committee of {scene.committee}. The stack: " if scene.committee else ""
+    return f"{type(model).__name__} · {stack}{' → '.join(parts)}"
 
 
 def _bars(found: Evaluation) -> tuple[str, list[tuple[str, str, float]]]:

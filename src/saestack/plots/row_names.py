@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from saestack.data.clocks import direction
 from saestack.estimators.base import Estimator
 
 
@@ -47,8 +48,14 @@ class RowNames:
 
 
 def own_row_names(model: Estimator, frame: Any) -> Any:
-    """A table's first ID column, or else its index."""
-    for name in model.columns_.id_columns if model.columns_ else []:
+    """A table's first ID column or its clock, or else its index."""
+    columns = model.columns_
+    clocks = (
+        [name for name in columns.date_columns if name in frame and direction(frame[name])]
+        if columns
+        else []
+    )
+    for name in [*columns.id_columns, *clocks] if columns else []:
         if name in frame.columns:
             return frame[name] if frame[name].dtype.kind == "M" else frame[name].astype(str)
     return frame.index

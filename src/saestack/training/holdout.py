@@ -27,16 +27,8 @@ def held_out_mask(
     would slight a class, and then marks the last rows of each. Without groups, each row goes with
     the one that it is a copy of, as `originals` from `find_originals` say.
     """
-    return held_out_masks(
-        n_rows,
-        fraction,
-        1,
-        split,
-        groups=groups,
-        classes=classes,
-        originals=originals,
-        random_state=random_state,
-    )[0]
+    known = groups, classes, originals, random_state
+    return held_out_masks(n_rows, fraction, 1, split, *known)[0]
 
 
 def held_out_masks(
@@ -44,7 +36,6 @@ def held_out_masks(
     fraction: float,
     n_folds: int,
     split: str,
-    *,
     groups: ArrayLike | None,
     classes: ArrayLike | None,
     originals: Positions | None,

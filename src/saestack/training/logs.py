@@ -54,8 +54,11 @@ def _wanders(x: Floats) -> bool:
     """Whether the means of runs of whitened rows bend more than the rows' own noise explains.
 
     Sorting leaves a smooth trend, which has no second differences, and a few steps, which are
-    clipped. Time leaves bends all along, for some length of run.
+    passed over. Time leaves bends all along, for some length of run.
     """
+    piece = len(x) // _PIECES + 1
+    for step in _changes_of_mode(x):
+        x[step - piece : step + 2 * piece] = np.nan
     noise = np.pad(_bends(x), 1, mode="edge")
     length = 1
     while len(x) >= 2 * _FEWEST_RUNS:
@@ -63,7 +66,8 @@ def _wanders(x: Floats) -> bool:
         x, noise = ((each[: 2 * pairs : 2] + each[1::2]) / 2 for each in (x, noise))
         expected = np.convolve(noise, np.ones(3) / 3, "valid") + 0.01
         ratios = np.minimum(length * _bends(x) / expected, 3)
-        if ratios.mean() > 1.1 + 3 * ratios.std() / np.sqrt(len(ratios)):
+        ratios = ratios[~np.isnan(ratios)]
+        if len(ratios) > 2 and ratios.mean() > 1.1 + 3 * ratios.std() / np.sqrt(len(ratios)):
             return True
     return False
 

@@ -43,7 +43,7 @@ def advise(
         found += _about_classes(outcome, spell)
     if outcome.task == "outliers":
         found += _about_alarms(outcome)
-    return [*found, *_about_units(outcome, spell)]
+    return found if outcome.committee else [*found, *_about_units(outcome, spell)]
 
 
 def _about_memorising(outcome: Outcome, found: Evaluation) -> Iterator[Advice]:

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
-from saestack.data import cells
-from saestack.data.clocks import find_clock
+from saestack.data.clocks import find_clock, find_clocks
 from saestack.data.columns import ColumnEncoder, list_names
 from saestack.data.files.table import ID_COLUMN, Table
 from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
-from saestack.errors import DataWarning, ParameterError, TargetWarning
+from saestack.errors import ParameterError, TargetWarning
 from saestack.network.patches import Shape
 from saestack.workflow import suspicions, tasks
 from saestack.workflow.loading import TIME_INDEX, Source, whole_rows, with_typed_classes
@@ -47,6 +46,8 @@ class Dataset:
     y: NDArray[Any] | None = None
     """A target for each row; it means nothing where the row isn't labelled."""
     groups: Positions | None = None
+    """A number for each row's value of the column `group`."""
+    group: str | None = None
     unlabelled: Table | None = None
 
     @property
@@ -94,12 +95,13 @@ def load_dataset(request: Request) -> Dataset:
     is_signal = task == "outliers" or request.window > 1
     columns = _learn_columns(request, frame.drop(columns=left_out, errors="ignore"), is_signal)
     say("Columns", columns.describe())
+    clock = find_clock(frame[columns.input_names], or_elapsed=False)
+    reading["clock"] = clock and clock.name
     if shape := _image_shape(request, table, columns):
         reading["levels"] = None if ID_COLUMN in frame else _levels(columns.encode(frame[:1000]))
-    elif targets is None and not table.signal_shape and suspicions.looks_transposed(columns, frame):
-        message = "Each row keeps to a level of its own, as if the columns were the samples."
-        DataWarning(message, "transpose").give()
-    data = Dataset(table, columns, Record(reading, image_shape_=shape))
+    elif targets is None and not table.signal_shape:
+        suspicions.warn_if_transposed(columns, frame)
+    data = Dataset(table, columns, Record(reading, image_shape_=shape), group=group)
     if group is not None:
         data.groups = pd.factorize(table.whole([group])[group], use_na_sentinel=False)[0]
     _set_task(data, source, task or ("features" if "k" in request.settings else None), targets)
@@ -124,8 +126,8 @@ def _learn_columns(request: Request, frame: pd.DataFrame, is_signal: bool) -> Co
     roles = {source.pick(frame, [str(name)])[0]: role for name, role in request.roles.items()}
     if TIME_INDEX in frame and frame[TIME_INDEX].dtype.kind == "M":
         roles.setdefault(TIME_INDEX, "id")
-    if is_signal and frame.shape[1] > 1 and (clock := find_clock(frame)):
-        roles.setdefault(clock.name, "id")
+    if is_signal and len(clocks := list(find_clocks(frame))) < frame.shape[1]:
+        roles = {clock.name: "id" for clock in clocks} | roles
     return ColumnEncoder.learn(frame, roles, source.missing)
 
 
@@ -156,7 +158,7 @@ def _set_task(
         data.task = task or "features"
         say("Task", _WITHOUT_TARGETS[task])
         return
-    targets = cells.without_markers(targets, source.missing)
+    targets = tasks.with_gaps(targets, source.missing)
     data.is_labelled = has_target(targets, source.unlabeled_label)
     known, names, why = targets[data.is_labelled], list_names(targets.columns.tolist()), ""
     if not len(known):
@@ -187,7 +189,6 @@ def _set_task(
         suspicions.warn_of_odd_classes(y)
     else:
         doing = f"regress {names}"
-        suspicions.warn_of_slips(y, np.flatnonzero(data.is_labelled))
     say("Task", f"{doing}, since {why}" if why else doing)
     if n_unlabelled := len(targets) - len(known):
         say("Labels", f"{len(known):,} rows have a target; {n_unlabelled:,} unlabelled")

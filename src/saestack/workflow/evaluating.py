@@ -96,7 +96,7 @@ def read_known(model: Estimator, source: Source) -> Known:
         # Under the file's own names, its other columns need not be read.
         holder = unmatched if present.equals(unmatched.frame.columns) else table
         targets = holder.whole(source.pick(holder.frame, wanted))
-    model._warn_if_unfamiliar(columns.matrix(table.frame), table.frame)
+    model._watched(columns.matrix(table.frame), table.frame)
     rows = np.flatnonzero(is_whole := whole_rows(columns, table))
     if not len(rows):
         raise ValueError(f"{source} has no row that the model can answer for.")
@@ -108,7 +108,7 @@ def read_known(model: Estimator, source: Source) -> Known:
         record.read_with(name) if getattr(source, name) is None else getattr(source, name)
         for name in ("unlabeled_label", "normal_label")
     )
-    targets = cells.without_markers(targets, [*columns.missing, *source.missing])
+    targets = tasks.with_gaps(targets, [*columns.missing, *source.missing])
     labelled = np.flatnonzero(is_whole & has_target(targets, unlabelled))
     if not len(labelled):
         return Known(table, rows, None)

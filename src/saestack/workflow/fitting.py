@@ -21,7 +21,7 @@ from saestack.workflow.loading import Data, Names, features_of
 from saestack.workflow.messages import note, say, say_model
 from saestack.workflow.outcome import Outcome
 from saestack.workflow.request import Request
-from saestack.workflow.splitting import Split, choose_split
+from saestack.workflow.splitting import Split, choose_split, group_by_repeating_id
 
 # A solver holds the weights, their gradient, its memory of past steps and its trial points.
 _COPIES_OF_WEIGHTS = 30
@@ -96,6 +96,7 @@ class Training:
         self.request, self.data, self._spell = request, load_dataset(request), spell
         self.final = request.estimator(self.data.task, self.data.shape)
         self._require_memory()
+        group_by_repeating_id(self.data, request)
         has_score = self.data.task != "features" or hasattr(self.final, "score")
         self.split = choose_split(self.data, request) if has_score else None
         self.scored = clone(self.final)

@@ -36,7 +36,7 @@ class Live:
     ----------
     model : fitted estimator
     past : DataFrame, optional
-        The rows that came before the first call.
+        The rows that came before the first call. By a clock, those that come again are passed over.
     persist : int, default=1
         For outliers: a row is marked only if it ends a run of so many flagged rows. Each group
         has its own run, and a row with an empty result neither ends a run nor adds to it.
@@ -85,12 +85,14 @@ class Live:
     def apply(self, rows: pd.DataFrame, job: Job) -> Any:
         """Return ``job(model, features)``, emptied for the rows that can't be answered for."""
         columns = self._columns
-        table = Table(rows if self.past is None else pd.concat([self.past, rows]))
+        table = Table(rows)
+        if self.past is not None and isinstance(columns, WindowEncoder):
+            table = Table(pd.concat([columns.before(self.past, rows), rows]))
         start = table.n_rows - len(rows)
         matrix = features_of(columns, table, np.arange(start, table.n_rows))[:]
         is_whole = whole_rows(columns, table, start)
         self.past = columns.past(table.frame) if isinstance(columns, WindowEncoder) else None
-        self.model._warn_if_unfamiliar(matrix, rows)
+        self.model._watched(matrix, rows)
         if not is_whole.all():
             matrix = np.where(is_whole[:, None], matrix, self.model.scaling_.offset)
         result = job(self.model, Encoded(matrix, None))

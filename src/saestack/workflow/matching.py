@@ -85,7 +85,8 @@ class Matcher:
         """Yield matched rows, so few at a time that their features and `width` results fit."""
         n_inputs, n_features = len(self.columns.input_names), len(self.columns.feature_names)
         size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs, n_features), 1)
-        options = self.source.reading | {"as_typed": [*copied, *self.columns.id_columns]}
+        others = filter(None, map(self.record.read_with, ("group", "clock")))
+        options = self.source.reading | {"as_typed": [*copied, *self.columns.id_columns, *others]}
         for number, table in enumerate(read_chunks(self.given.data, chunk_cells=size, **options)):
             if not number and table.notes:
                 note(f"{self.given}: {'; '.join(table.notes)}")
@@ -143,7 +144,7 @@ class Matcher:
 
 
 def row_ids(model: Estimator, frame: pd.DataFrame) -> list[str]:
-    """The columns of a matched table that name its rows, or their groups."""
-    group = Record.of(model).read_with("group") or ""
-    known = {name.casefold() for name in [*columns_of(model).id_columns, group]}
+    """The columns of a matched table that name its rows, or their groups or times."""
+    others = [Record.of(model).read_with(kind) or "" for kind in ("group", "clock")]
+    known = {name.casefold() for name in [*columns_of(model).id_columns, *others]}
     return [name for name in frame.columns.tolist() if name.casefold() in known or is_id_name(name)]

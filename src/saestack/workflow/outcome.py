@@ -16,6 +16,7 @@ from saestack.data.columns import list_names
 from saestack.data.targets import has_target
 from saestack.errors import ParameterError
 from saestack.estimators.evaluation import Evaluation, Scores
+from saestack.network.committee import Committee
 from saestack.workflow import tasks
 from saestack.workflow.matching import Record
 
@@ -38,6 +39,11 @@ class Outcome:
     @property
     def is_top_k(self) -> bool:
         return hasattr(self.model, "k_")
+
+    @property
+    def committee(self) -> Committee | None:
+        """If there is one, the stack that the model's other attributes describe is one member."""
+        return getattr(self.model, "committee_", None)
 
     @cached_property
     def probabilities(self) -> Floats:
@@ -135,7 +141,7 @@ class Outcome:
         assert self.main_score is not None
         metric, before = next(iter(self.scores)), None
         is_tuned = any(stage.name == "fine-tuning" for stage in self.model.stages_)
-        if is_tuned and hasattr(self.model, "before_fine_tuning"):
+        if is_tuned and hasattr(self.model, "before_fine_tuning") and not self.committee:
             earlier = Outcome(self.model.before_fine_tuning(), self.X, self.y)
             earlier._y_names = self._y_names
             before = earlier.main_score

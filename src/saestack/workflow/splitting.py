@@ -1,5 +1,6 @@
 """Which rows `saestack.fit` holds out, so that its score is what new rows would give."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.ndimage import maximum_filter1d
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions, Rows
 from saestack.compute.runner import Runner
-from saestack.data.clocks import find_clock
 from saestack.data.columns import list_names
 from saestack.data.roles import is_id_name
 from saestack.errors import DataWarning, LeakWarning, UnseenLabelWarning
@@ -21,6 +21,10 @@ from saestack.workflow.loading import features_of, few_enough
 from saestack.workflow.messages import note, say
 from saestack.workflow.request import Request
 
+_SUBJECT = re.compile(
+    r"(?i)(patient|subject|participant|person|donor|animal|customer|user|speaker|specimen)"
+    r"[\W_]?(no\.?|nr|num|number|code|name|#)?"
+)
 _FEWEST_TO_SPLIT = 10
 _FEW_GROUPS = 20  # so few, such as shops, are more likely to come again than to be new
 
@@ -42,10 +46,9 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
         return None
     y = None if data.y is None or data.task == "outliers" else data.y[rows]
     classes = pd.factorize(y)[0] if data.task == "classify" else None
-    how, groups, group = request.split, data.groups, data.record.read_with("group")
+    how, groups, group = request.split, data.groups, data.group
     x, originals = Rows(Runner(), features_of(data.columns, data.table, rows)), None
-    if groups is None and not how:
-        group, groups = _repeating_id(data, rows, classes, has_windows=request.window > 1)
+    if request.group is None and not how:
         how = "runs" if request.window > 1 else _natural_split(data, x, classes)
     if groups is None and data.table.stream is None:
         originals = find_originals(Rows(x.runner, x.x, y if classes is None else classes))
@@ -87,20 +90,25 @@ def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     """Runs of a log, in which a row at random would have neighbours that were trained on."""
     if data.table.signal_shape:
         return "runs"
-    if clock := find_clock(data.table.frame[data.columns.input_names], or_elapsed=False):
-        note(f"Column {clock.name!r} is a clock, so the last rows are held out.")
+    if clock := data.record.read_with("clock"):
+        note(f"Column {clock!r} is a clock, so the last rows are held out.")
         return "runs"
     if (how := logs.split_of(x, classes)) == "runs":
         note("Rows resemble their neighbours, as in a log, so the last ones are held out.")
     return how
 
 
-def _repeating_id(
-    data: Dataset, rows: Positions, classes: Positions | None, *, has_windows: bool
-) -> tuple[str, Positions] | tuple[None, None]:
-    """The column, such as patient_id, that gives several rows to each of many groups."""
+def group_by_repeating_id(data: Dataset, request: Request) -> None:
+    """Set the groups by a column, such as patient_id, that gives several rows to each of many."""
+    if request.group is not None or request.split:
+        return
+    rows, has_windows = np.flatnonzero(data.is_scorable & ~data.is_outlier), request.window > 1
+    classes = data.y[rows] if data.y is not None and data.task == "classify" else None
     frame, targets = data.table.frame, data.record.target_names_ or ()
-    names = [name for name in frame.columns.tolist() if is_id_name(name) and name not in targets]
+    names = [
+        name for name in frame.columns.tolist() if is_id_name(name) or _SUBJECT.fullmatch(name)
+    ]
+    names = [name for name in names if name not in targets]
     for name in sorted(names, key=lambda name: frame[name].nunique()):  # patients, then visits
         codes = pd.factorize(data.table.whole([name])[name])[0]
         codes = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)  # a gap joins none
@@ -114,15 +122,15 @@ def _repeating_id(
         is_feature = name in data.columns.used_names
         if can_spare and not has_windows and (n_groups > _FEW_GROUPS or not is_feature):
             note(
-                f"Column {name!r} repeats, so the score is for new values of it. If new rows "
+                f"Column {name!r} repeats, so whole groups of it are held out. If new rows "
                 "will have these same ones, choose the random split."
             )
-            return name, codes
+            data.group, data.groups = name, codes
+            return
         if is_feature and not has_windows:
             message = f"Rows of one {name!r} may be both trained on and scored. If new rows will "
             message += "have other values of it, the score flatters: hold out whole groups."
             LeakWarning(message, "group", [name]).give()
-    return None, None
 
 
 def _why_no_score(data: Dataset, train: Mask, held: Positions) -> str | None:

@@ -8,36 +8,31 @@ from numpy.typing import NDArray
 
 from saestack.data import cells
 from saestack.data.columns import ColumnEncoder, list_names
-from saestack.errors import LeakWarning, TargetWarning
+from saestack.data.targets import warn_of_markers
+from saestack.errors import DataWarning, LeakWarning, TargetWarning
 
 _SAMPLE_ROWS = 2000
-_FEWEST_ROWS = 10
+_FEWEST_ROWS, _ROWS_A_LABEL = 10, 4
 
 
 def warn_of_odd_classes(y: NDArray[Any]) -> None:
-    """Warn of a class, such as "?" or "NA", that may mean none."""
+    """Warn of a class, such as "?", "NA" or −200, that may mean none."""
+    if y.dtype.kind == "i":
+        warn_of_markers(y[:, None].astype(float))
     classes = pd.Series(pd.unique(y)).astype(str)
     for name in classes[cells.is_empty(classes) & (classes.str.lower() != "none")]:
         message = f"{name!r} is one of {len(classes)} classes. It may mean that a row has no label."
         TargetWarning(message, "unlabeled_label").give()
 
 
-def warn_of_slips(y: NDArray[np.float64], rows: NDArray[np.intp]) -> None:
-    """Warn of a target that holds most of the variance. `rows` are the positions of `y`'s."""
-    table = y.reshape(len(y), -1) / (abs(y).max(axis=0) + 1e-300)
-    squares = np.square(table - np.median(table, axis=0))
-    if len(y) >= 50 and (is_wild := (squares > 0.8 * squares.sum(axis=0)).any(axis=1)).any():
-        message = f"The target of data row {rows[is_wild.argmax()] + 1:,} is so far from the others"
-        TargetWarning(f"{message} that it may be a slip.").give()
-
-
-def looks_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> bool:
-    """Tell whether each row of a wide table keeps to a level of its own, as a sensor would."""
-    if not 5 <= len(frame) < len(columns.used_names) or columns.categories:
-        return False
-    x = columns.encode(frame.iloc[:200]).astype(float)
-    x = x / (abs(x).max() or 1)
-    return bool(np.median(x.std(axis=1)) < 0.02 * np.median(x.std(axis=0)))
+def warn_if_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> None:
+    """Warn if each row of a wide table keeps to a level of its own, as a sensor would."""
+    if 5 <= len(frame) < len(columns.used_names) and not columns.categories:
+        x = columns.encode(frame.iloc[:200]).astype(float)
+        x = x / (abs(x).max() or 1)
+        if np.median(x.std(axis=1)) < 0.02 * np.median(x.std(axis=0)):
+            message = "Each row keeps to a level of its own, as if the columns were the samples."
+            DataWarning(message, "transpose").give()
 
 
 def warn_of_giveaways(
@@ -54,7 +49,7 @@ def warn_of_giveaways(
     text = list(columns.categories)
     numbers = [name for name in columns.used_names if name not in columns.categories]
     codes = np.array([pd.factorize(sample[name])[0] for name in text]).reshape(-1, len(y)).T
-    keys = np.hstack([columns.encode(sample)[:, ~columns.indicator_mask], codes])
+    keys = np.hstack([columns.encode(sample)[:, ~columns.indicator_mask], _by_target(codes, y)])
     is_giveaway = _sorts_out(keys, y)
     names = [name for name, found in zip(numbers + text, is_giveaway, strict=True) if found]
     found = f"Columns {list_names(names)} each give"
@@ -67,8 +62,19 @@ def warn_of_giveaways(
     ):
         names, found = text, f"Columns {list_names(text)} together give"
     if names:
-        message = f"{found} the target away. Drop what won't be known when predicting."
+        message = f"{found} the target away. Drop what won't be known when predicting, or "
+        message += "make it the group if it names a subject."
         LeakWarning(message, "drop", names).give()
+
+
+def _by_target(codes: NDArray[np.intp], y: NDArray[Any]) -> NDArray[np.float64]:
+    """Labels have no order, so give those that repeat the order of their mean target."""
+    target = pd.Series(y.reshape(len(y), -1)[:, 0]).rank(method="dense")
+    means = [
+        target.groupby(own).transform("mean") if _ROWS_A_LABEL * own.max() < len(y) else own
+        for own in codes.T
+    ]
+    return np.array(means, float).reshape(-1, len(y)).T
 
 
 def _sorts_out(keys: NDArray[Any], y: NDArray[Any]) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """What a target means: classes, quantities, or which rows are outliers."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,17 @@ def task_of(model: object) -> Task:
     if is_outlier_detector(model):
         return "outliers"
     return "classify" if is_classifier(model) else "regress" if is_regressor(model) else "features"
+
+
+def with_gaps(targets: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
+    """Empty the markers, and "NA" or "?" among numbers, as the reader of a text file does."""
+    targets = cells.without_markers(targets, missing)
+    for name in targets.columns[[dtype.kind == "O" for dtype in targets.dtypes]]:
+        codes, texts = cells.distinct_texts(targets[name])
+        is_empty = cells.is_empty(texts)
+        if texts[~is_empty].map(units.is_number).all():
+            targets = targets.assign(**{name: targets[name].mask(is_empty[codes])})
+    return targets
 
 
 def choose_task(targets: pd.DataFrame, n_spellings: int = 0) -> tuple[Task, str]:

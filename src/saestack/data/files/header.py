@@ -88,7 +88,7 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
         return Top(numbered, first, [*notes, "no header: the columns are numbered from 0"])
     names, start = _fitted(rows[first], columns), first + 1 + has_units
     notes += ["skipped the row of units"] * has_units
-    for axis in _axes(from_row(start)):
+    for axis in axes_among(from_row(start)):
         notes.append(f"skipped the axis below the names ({_start_of(axis)})")
         start = rows.index(axis, start) + 1
     return Top(unique_names(names), start, notes)
@@ -121,7 +121,7 @@ def _is_header(row: Row, below: list[Row], *, has_numbers: bool) -> bool:
     )
 
 
-def _axes(rows: list[Row]) -> list[Row]:
+def axes_among(rows: list[Row]) -> list[Row]:
     """Those of the rows below the names that are axes too, such as band numbers or wavelengths."""
 
     def is_axis(row: Row) -> bool:

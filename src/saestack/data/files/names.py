@@ -97,10 +97,12 @@ def _signs_in_numbers(rows: NDArray[np.float64], *, has_words: bool) -> Signs:
         return bool(holds[0].all() and not holds[1:].all(axis=1).any())
 
     steps, gaps = np.diff(rows), np.diff(np.sort(rows))
-    is_ordered = size > 2 and only_in_first(steps * steps[:, :1] > 0)
+    is_ordered = size > 2 and only_in_first(in_order := steps * steps[:, :1] > 0)
+    is_axis = size > 2 and in_order[0].all() and in_order[1:].all(axis=1).mean() < 0.5
     even = np.asarray((abs(gaps - gaps[:, :1]) < 0.1 * gaps[:, :1]).all(axis=1))
     is_even = size > 2 and even[0] and even[1:].mean() < 0.25
-    counts = (is_even or size == 2) and only_in_first(rows == np.arange(size))
+    start = first[0] == 1 and size > 2
+    counts = (is_even or size == 2) and only_in_first(rows == start + np.arange(size))
     low, high = np.fmin.reduce(others), np.fmax.reduce(others)
     beyond = np.maximum(low - first, first - high)
     odds = np.median(len(others) * beyond / np.where(high > low, high - low, abs(high)))
@@ -118,4 +120,4 @@ def _signs_in_numbers(rows: NDArray[np.float64], *, has_words: bool) -> Signs:
     # "0, 1" may as well start a curve, whose first column then rises from it.
     is_curve = counts and size == 2 and len(rows) > _ENOUGH_ROWS and (np.diff(rows[:, 0]) > 0).all()
     n_strong, n_weak = np.count_nonzero(strong), np.count_nonzero(weak)
-    return Signs(int(n_strong), int(n_weak), 2 * bool(is_curve), bool(is_ordered or counts))
+    return Signs(int(n_strong), int(n_weak), 2 * bool(is_curve), bool(is_axis or counts))

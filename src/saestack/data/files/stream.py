@@ -66,9 +66,9 @@ class Stream:
         """Rows from all over the data, the same each time, to learn its columns from."""
         size = max(_SAMPLED_CELLS // self.raw.shape[1], _FEWEST_SAMPLED_ROWS)
         frame = self.rows(self.raw.draw(None, size, np.random.default_rng(0))[0])
-        # A counter or clock must still look like one, though the sample has gaps.
+        # A counter must still look like one, though the sample has gaps.
         kinds = zip(frame.columns, frame.dtypes, strict=True)
-        names = [name for name, dtype in kinds if dtype.kind in "iuM" and frame[name].is_unique]
+        names = [name for name, dtype in kinds if dtype.kind in "iu" and frame[name].is_unique]
         for name in names[:_MOST_COUNTERS] if len(frame) < self.raw.shape[0] else ():
             if role_of(column := self.whole([name])[name]) == "id":
                 frame[name] = column.sort_values().array[: len(frame)]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import pandas as pd
 
-from saestack.data.columns import ROW_NAMES, list_names
+from saestack.data.columns import list_names
 from saestack.data.files import typed
-from saestack.data.files.header import unique_names
+from saestack.data.files.header import axes_among, unique_names
 from saestack.data.files.names import are_numbers, signs_of_names
 from saestack.data.files.table import ReadOptions, Table
+from saestack.data.roles import is_id_name
 from saestack.errors import ParameterError
 
 SAMPLE_COLUMN = "sample_id"
@@ -25,12 +26,14 @@ def transposed(table: Table) -> Table:
         [name, *cells][not has_header :] for name, cells in zip(frame, texts, strict=True)
     ]
     names = list(map(str, range(len(frame))))
-    if is_text[0] or ROW_NAMES.fullmatch(first[0]) or signs_of_names(first, others).are_proof:
+    if is_text[0] or is_id_name(first[0]) or signs_of_names(first, others).are_proof:
         notes.append(f"column {frame.columns[0]!r} names the features")
         names = unique_names(
             table.as_typed(frame.columns[:1]).iloc[:, 0].fillna("").map(str).tolist()
         )
-        frame, is_text = frame.iloc[:, 1:], is_text[1:]
+        start = 1 + len(axes_among(others))
+        notes += [f"skipped the axis {name!r}" for name in frame.columns[1:start]]
+        frame, is_text = frame.iloc[:, start:], is_text[start:]
     if any(is_text) and not all(is_text):
         words = list_names(frame.columns[is_text].tolist())
         raise ParameterError(f"{words} hold words where samples have numbers. Drop them.", "drop")

@@ -24,8 +24,8 @@ Frames = Iterator[pd.DataFrame]
 
 SPARSE_SUFFIXES = (".npz", ".mat")
 
-# Spreadsheets take "-1" for the number that it is, so it needs no guard.
-_FORMULA = re.compile(rf"{FORMULA_START}(?![-+]\d+(\.\d+)?\Z)", re.DOTALL)
+# Spreadsheets take "-1" or "-1,5" for the number that it is, so it needs no guard.
+_FORMULA = re.compile(rf"{FORMULA_START}(?![-+]\d+([.,]\d+)*([eE][-+]?\d+)?\Z)", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
 _WIDE = 8
 _GROUP_ROWS, _GROUP_CELLS = 2**14, 2**26
