@@ -21,7 +21,7 @@ def test_a_column_that_has_become_useless_is_named(command, change, warning, pla
 
 @pytest.mark.parametrize(
     ("target", "value", "warning"),
-    [("output", 1e5, "target of data row 8 is so far"), ("state", "?", "See --unlabeled-label")],
+    [("output", 1e5, "target 100000 is so far"), ("state", "?", "See --unlabeled-label")],
 )
 def test_a_slip_among_the_targets_is_named(target, value, warning, plant, run):
     plant.loc[7, target] = value
