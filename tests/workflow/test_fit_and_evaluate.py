@@ -186,3 +186,11 @@ def test_a_committee_is_not_scored_as_a_fine_tuned_stack(rng):
     assert model.committee_ is not None
     assert "this model" in str(model.evaluation_)
     assert "fine-tuning" not in str(model.evaluation_)
+
+
+def test_a_slip_does_not_flatter_the_model_beside_its_baselines(rng):
+    table = noise(rng, 200, 2)
+    y = np.where(table.index == 7, 1e5, table["x0"])
+    with pytest.warns(TargetWarning, match="slip"):
+        found = saestack.fit(table, y, split="last", **QUICK).evaluation_
+    assert min(found.baseline_scores.values()) > 0.8

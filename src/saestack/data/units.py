@@ -59,7 +59,7 @@ def _span_seconds(texts: pd.Series) -> NDArray[np.float64]:
     """The seconds of each duration such as "5h 18m", "2 days", "PT45M" or "90"; or else NaN."""
     parts = texts.str.extract(f"^{_SPAN}$", re.IGNORECASE).astype(float)
     seconds = (parts * [86_400, 3600, 60, 1]).sum(axis=1, min_count=1)
-    return np.fmax(seconds.to_numpy(), cells.parse_numbers(texts))
+    return np.asarray(np.fmax(seconds.to_numpy(), cells.parse_numbers(texts)))
 
 
 def are_spans(texts: pd.Series) -> bool:

@@ -166,7 +166,7 @@ def _about_classes(outcome: Outcome, spell: Spell) -> Iterator[Advice]:
         )
     totals = np.bincount(true, minlength=n_known)[:n_known]
     hits = np.bincount(true[true == predicted], minlength=n_known)
-    missed = np.flatnonzero((totals >= 10) & (hits < 0.25 * totals))
+    missed = np.flatnonzero((totals >= 5) & (hits < 0.25 * totals))
     if len(missed):
         yield Advice(
             f"In {count(len(missed), 'class', 'classes')}, fewer than a quarter of the rows here "

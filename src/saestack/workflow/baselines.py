@@ -18,6 +18,7 @@ from saestack.compute.arrays import Floats, column_sums, squared_norm
 from saestack.compute.sparse import SparseBlock
 from saestack.data.inputs import Inputs
 from saestack.data.sources import Matrix
+from saestack.data.targets import without_slips
 from saestack.estimators.evaluation import Scores
 from saestack.network.distance import Distance
 from saestack.network.spectrum import principal_directions
@@ -102,13 +103,14 @@ def _supervised(
 
 def _scores(outcome: Outcome, baseline: BaseEstimator, x: Floats, y: Any, held: Floats) -> Scores:
     weight = None
-    if outcome.task == "classify":
-        weight = compute_sample_weight(outcome.model.class_weight, y)
-    else:
-        x = x.astype(float, copy=False)
     # Their many small steps are slower on threads, and far slower when the cores are busy.
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", UserWarning)  # such as of a slow last few digits
+        if outcome.task == "classify":
+            weight = compute_sample_weight(outcome.model.class_weight, y)
+        else:  # the model is spared the slips too, and has warned of them
+            x = x.astype(float, copy=False)
+            y = without_slips(y.reshape(len(y), -1), np.ones(len(y), bool)).reshape(y.shape)
         return Outcome(baseline.fit(x, y, sample_weight=weight), held, outcome.y).scores
 
 

@@ -73,6 +73,7 @@ def evaluate(
     address = source.scheduler if table.stream else None
     with cluster.connected(address):
         X = cluster.placed(features_of(columns_of(model), table, rows), address)
+        X = X if isinstance(X, np.ndarray) else model._watched(X, None)  # or it was looked at
         return Outcome(model, Encoded(X, None), y, threshold).scores | {"n_rows": len(rows)}
 
 
