@@ -12,7 +12,8 @@ from saestack.training.members import as_table, weights_of
 
 _FACTORS = 2 ** np.arange(-4, 4.6, 0.5)
 _LEAST_SHARE = 0.03  # a member with less isn't worth its time
-_EQUALITY = 12.0  # nats: the prior's price for a squared departure from equal shares
+_FIRMNESS = 12.0  # nats: the prior's price for a squared departure from its shares
+_POWER = 3.0  # a member's prior share falls as this power of its loss
 
 
 def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
@@ -30,33 +31,39 @@ def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
 
 
 def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
-    """The members' likeliest weights, under a prior that the calibrated members are equal.
+    """The members' likeliest weights, under a prior that members which do alike are equal.
 
     For targets they add up to 1. For logits their sum is free, and so calibrates the whole.
     """
     has_classes, weight = isinstance(loss, CrossEntropy), weights_of(held)[:, 0]
-    factors = np.array([calibrated(loss, output, held)[0] for output in outputs])
+    factors, losses = np.transpose([calibrated(loss, output, held) for output in outputs])
     stacked = np.array(outputs, float) * factors[:, None, None]
-    target = _doubted(held, stacked.shape[2]) if has_classes else held.y
+    target = _doubted(held, stacked.shape[2]) if has_classes else held.target
+    prior = ((losses.min() + 1e-30) / (losses + 1e-30)) ** _POWER
+    prior /= prior.sum()
+    n_judges = 0 if has_classes else _independent_rows(np.tensordot(prior, stacked, 1) - target)
 
     def surprise(given: Floats) -> tuple[float, Floats]:
         shares = given / given.sum()
-        value, error = loss(
-            np.tensordot(given if has_classes else shares, stacked, 1), target, weight
-        )
-        slope, departure = np.tensordot(stacked, error, 2), shares - 1 / len(given)
-        pull = 2 * _EQUALITY * departure
+        pooled = np.tensordot(given if has_classes else shares, stacked, 1)
+        value, error = loss(pooled, target, weight)
+        slope, departure = np.tensordot(stacked, error, 2), shares - prior
+        pull = 2 * _FIRMNESS * departure
         if not has_classes:  # the Gaussian likelihood, at the variance that suits it best
-            pull += slope * (len(error) / 2 / (value + 1e-30))
-            value, slope = len(error) / 2 * np.log(value + 1e-30), 0
-        return value + _EQUALITY * departure @ departure, slope + (
-            pull - pull @ shares
-        ) / given.sum()
+            pull += slope * (n_judges / 2 / (value + 1e-30))
+            value, slope = n_judges / 2 * np.log(value + 1e-30), 0 * slope
+        slope += (pull - pull @ shares) / given.sum()
+        return value + _FIRMNESS * departure @ departure, slope
 
-    equal = np.full(len(outputs), 1 / len(outputs))
-    best: Floats = minimize(surprise, equal, jac=True, bounds=[(1e-9, 2)] * len(equal)).x
+    best: Floats = minimize(surprise, prior, jac=True, bounds=[(1e-9, 2)] * len(prior)).x
     best[best < _LEAST_SHARE * best.sum()] = 0
-    return factors * (best if has_classes else best / best.sum())
+    return np.asarray(factors * (best if has_classes else best / best.sum()))
+
+
+def _independent_rows(errors: Floats) -> float:
+    """How many rows these are worth. Along a log, each error much repeats the one before."""
+    steps = np.sum(np.diff(errors, axis=0) ** 2) / (2 * np.sum(errors**2) + 1e-30)  # 1 − ρ
+    return float(len(errors) * min(steps / (2 - steps), 1))
 
 
 def _doubted(held: Block, n_classes: int) -> Floats:
