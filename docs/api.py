@@ -9,7 +9,11 @@ from pathlib import Path
 PACKAGES = ["saestack", "saestack.data", "saestack.plots", "saestack.export"]
 RESULTS = [
     "saestack.data.scaling.Scaling",
-    "saestack.estimators.diagnostics.Diagnostics",
+    "saestack.data.inputs.Inputs",
+    "saestack.network.network.Network",
+    "saestack.network.committee.Committee",
+    "saestack.estimators.evaluation.Evaluation",
+    "saestack.training.diagnostics.Diagnostics",
     "saestack.estimators.sparse.ObjectiveValue",
     "saestack.training.trainer.Stage",
     "saestack.estimators.diagnostics.CollapseWarning",
@@ -58,7 +62,7 @@ def methods(cls):
 
 def section(name, value):
     parts = [f"### {name}"]
-    if not (inspect.isclass(value) and issubclass(value, Warning)):
+    if not (inspect.isclass(value) and issubclass(value, Exception)):
         signature = textwrap.fill(call(name, value), 96, subsequent_indent="    ")
         parts.append(f"```text\n{signature}\n```")
     parts.append(markdown(inspect.getdoc(value)))
@@ -77,6 +81,10 @@ def page():
     parts.append("## What fitting gives")
     for module, name in (path.rsplit(".", 1) for path in RESULTS):
         parts.append(section(name, getattr(import_module(module), name)))
+    parts.append("## saestack.errors")
+    for name, value in vars(import_module("saestack.errors")).items():
+        if inspect.isclass(value) and issubclass(value, Exception):
+            parts.append(section(name, value))
     return "\n\n".join(parts) + "\n"
 
 

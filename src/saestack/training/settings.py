@@ -112,9 +112,9 @@ def as_list(value: Any) -> list[Any]:
 
 def check_settings(settings: Mapping[str, object], rules: Mapping[str, Rule]) -> None:
     """Raise a ParameterError for the first setting at fault."""
+    is_stack = settings.keys() >= {*PER_LAYER, "hidden_layer_sizes"}
     for name, value in settings.items():
-        per_layer = name in PER_LAYER and "hidden_layer_sizes" in settings
-        values = as_list(value) if per_layer else [value]
+        values = as_list(value) if is_stack and name in PER_LAYER else [value]
         if name in rules and not all(map(rules[name].allows, values)):
             raise ParameterError(f"{name} must be {rules[name].wording}; got {value!r}.", name)
         is_noise = name in _NOISY and any(each not in (0, "auto") for each in values)
