@@ -74,6 +74,9 @@ def fits(train, validation, n_units):
         for rows, remark in (X, ""), (train, ", with first tokens"):
             model = TopKAutoencoder(n_units, K, random_state=0, **form)
             yield f"saestack {name}{remark}", *on_one_thread(model.fit, rows)
+        if form:
+            model = TopKAutoencoder(n_units, K, n_epochs=EPOCHS, random_state=0, **form)
+            yield f"saestack {name}, {EPOCHS} epochs", *on_one_thread(model.fit, X)
         if form and find_spec("sae_lens"):
             rate, *result = tuned_saelens(X, ordinary(validation), n_units, "nested" in form)
             yield f"SAELens {name}, rate {rate:g}", *result
