@@ -1,6 +1,5 @@
 """The formulas of a committee, and of the layers that only its members have."""
 
-import operator
 from functools import reduce
 
 import numpy as np
@@ -18,7 +17,7 @@ from saestack.network.trees import Trees
 @formula.register
 def _committee(layer: Committee, program: Program, x: Term) -> Term:
     outputs = (chain(member.layers, program, x) for member in layer.members)
-    return reduce(operator.add, map(operator.mul, outputs, layer.weights))
+    return reduce(Term.__add__, map(Term.__mul__, outputs, layer.weights))
 
 
 @formula.register
@@ -56,5 +55,5 @@ def _trees(layer: Trees, program: Program, x: Term) -> Term:
 
     depth, n_trees = layer.cuts.shape
     firsts = program.array("firsts", np.arange(n_trees, dtype=float) * 2**depth)
-    leaves = program.let("leaves", reduce(operator.add, map(answers, range(depth))) + firsts)
+    leaves = program.let("leaves", reduce(Term.__add__, map(answers, range(depth))) + firsts)
     return Term("sum_of_rows", leaves, program.array("values", layer.values))

@@ -45,7 +45,8 @@ class Boosting:
         depth = int(np.clip(math.log2(n_rows) / 2, 2, 7))
         start = np.mean(weight * y, axis=0)
         start = np.log(start + 1e-4) if isinstance(self.loss, CrossEntropy) else start
-        output, grown = np.tile(start, (n_rows, 1)), []
+        output = np.tile(start, (n_rows, 1))
+        grown: list[tuple[NDArray[np.intp], Floats, Floats]] = []
 
         def joined(first: int, last: int | None = None) -> Trees:
             columns, cuts, values = zip(*grown[first:last], strict=True)

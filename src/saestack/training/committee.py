@@ -152,7 +152,7 @@ def _weights(
 
 def _straightness(of_line: Floats, of_all: Floats, held: Block) -> float:
     """How far to follow a line: by the share that it explains of what the committee does."""
-    line, best = (max(1 - np.mean((each - held.y) ** 2), 0) for each in (of_line, of_all))
+    line, best = (max(1 - np.mean((each - held.target) ** 2), 0) for each in (of_line, of_all))
     return float(line / best) if best > line else 1.0
 
 

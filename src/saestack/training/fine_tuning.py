@@ -103,7 +103,7 @@ class HeadPlan:
         everything: Rows,
     ) -> Trial:
         """As `validate`, but with the consistency term, to see whether the unlabelled rows help."""
-        rounds = chosen(self.max_iter, defaults.consistent_pace(everything.n_rows).rounds)
+        rounds = int(chosen(self.max_iter, defaults.consistent_pace(everything.n_rows).rounds or 0))
         rounds = min(rounds, max(rounds // 4, 10))
 
         def train(fold: Rows, decay: float) -> list[Dense]:

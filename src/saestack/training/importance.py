@@ -41,7 +41,7 @@ def by_weights(layers: Sequence[Layer], inputs: Inputs, raw: Floats) -> Floats:
     x, rotation = inputs.prepare()(raw), inputs.scaling.rotation
     shares = _shares(layers, column_squares(x - x.mean(axis=0)))
     shares = shares if rotation is None else rotation**2 @ shares
-    return np.bincount(inputs.groups, shares, inputs.n_columns)
+    return np.bincount(inputs.groups, shares, inputs.n_columns).astype(float)
 
 
 def _shares(layers: Sequence[Layer], variances: Floats) -> Floats:

@@ -40,7 +40,7 @@ def as_table(block: Block, n_outputs: int) -> Floats:
     """A block's targets, with a column of 0 and 1 for each class."""
     if block.target.ndim == 2:
         return np.asarray(block.target)
-    return (block.target[:, None] == np.arange(n_outputs)).astype(block.x.dtype)
+    return np.asarray(block.target[:, None] == np.arange(n_outputs), block.x.dtype)
 
 
 def weights_of(block: Block) -> Floats:

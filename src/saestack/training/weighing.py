@@ -63,7 +63,7 @@ def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
 def _independent_rows(errors: Floats) -> float:
     """How many rows these are worth. Along a log, each error much repeats the one before."""
     steps = np.sum(np.diff(errors, axis=0) ** 2) / (2 * np.sum(errors**2) + 1e-30)  # 1 − ρ
-    return float(len(errors) * min(steps / (2 - steps), 1))
+    return len(errors) * min(float(steps / (2 - steps)), 1.0)
 
 
 def _doubted(held: Block, n_classes: int) -> Floats:
