@@ -13,7 +13,7 @@ from saestack.training.data import Data
 from saestack.training.deep import deep_candidate
 from saestack.training.layer_defaults import is_wide
 from saestack.training.members import Candidate, Ridge, SparseRidge
-from saestack.training.shaped_members import Judged, Task, shaped_members
+from saestack.training.shaped_members import FoldedRows, Judged, shaped_members
 from saestack.training.supervised import SupervisedSettings
 from saestack.training.targets import Labelled
 from saestack.training.trainer import Trainer
@@ -94,6 +94,6 @@ def filters(
         for rows in (evidence.rows, _with_gaps(data, data.raw))
     )
     folds = evidence.folds or [np.empty(0, np.intp)]
-    task = Task(labelled, folds, settings.loss, evidence.n_outputs)
-    found = shaped_members(trainer, settings.shape, task, everything)
+    known = FoldedRows(labelled, folds, settings.loss, evidence.n_outputs)
+    found = shaped_members(trainer, settings.shape, known, everything)
     return [each._replace(layers=(evidence.filling, *each.layers)) for each in found]

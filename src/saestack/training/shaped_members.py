@@ -40,7 +40,7 @@ class Judged(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class FoldedRows:
     """Labelled `rows` on the host, scaled and with no gaps, and the positions of each fold."""
 
     rows: Rows
@@ -54,18 +54,20 @@ class Task:
         return Block(self.rows.first, self.rows.y, self.rows.weight)
 
 
-def shaped_members(trainer: Trainer, shape: Shape, task: Task, everything: Rows) -> list[Judged]:
+def shaped_members(
+    trainer: Trainer, shape: Shape, known: FoldedRows, everything: Rows
+) -> list[Judged]:
     """Filters are learnt from `everything`, which takes in the unlabelled rows."""
-    rng, n_labelled = trainer.rng(), task.rows.n_rows
+    rng, n_labelled = trainer.rng(), known.rows.n_rows
     with trainer.aside(trainer.seed) as aside:
         patches = learn_patches(PatchPlan.of(shape), everything, aside)
     bends = _bends(_through([patches], everything.sample(_BENDS, rng)), rng)
-    members = [_ridge_member("patches", task, patches, bends)]
+    members = [_ridge_member("patches", known, patches, bends)]
     if len(shape) == 2:
-        members.append(_ridge_member("spectrum", task, tones(shape, everything, rng), ()))
+        members.append(_ridge_member("spectrum", known, tones(shape, everything, rng), ()))
     has_few_labels = 1.5 * n_labelled < everything.n_rows and n_labelled <= _MOST_SPREAD_LABELS
-    if has_few_labels and isinstance(task.loss, CrossEntropy) and not trainer.interrupted:
-        members.append(_spread_member(task, everything.sample(_GRAPH_ROWS, rng), patches, bends))
+    if has_few_labels and isinstance(known.loss, CrossEntropy) and not trainer.interrupted:
+        members.append(_spread_member(known, everything.sample(_GRAPH_ROWS, rng), patches, bends))
     return members
 
 
@@ -93,10 +95,10 @@ def _bends(features: Floats, rng: np.random.Generator) -> tuple[Dense, Dense]:
     return layers[0].like(features), layers[1].like(features)
 
 
-def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense]) -> Judged:
+def _ridge_member(name: str, known: FoldedRows, patches: Patches, bends: Sequence[Dense]) -> Judged:
     """A ridge on the features, their bends, and a constant that stands for the bias."""
-    targets, n_features = task.targets, patches.n_outputs
-    weight, y = weights_of(targets), as_table(targets, task.n_outputs)
+    targets, n_features = known.targets, patches.n_outputs
+    weight, y = weights_of(targets), as_table(targets, known.n_outputs)
     root, mean, constant = weight**0.5, (weight * y).mean(axis=0), n_features**0.5
 
     def widened(block: Block) -> Floats:
@@ -105,19 +107,19 @@ def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense
         return np.hstack([*parts, np.full_like(features[:, :1], constant)])
 
     def design(at: Positions) -> Floats:
-        z = task.rows.take(at).fill(np.empty((len(at), width), y.dtype), widened, width)
+        z = known.rows.take(at).fill(np.empty((len(at), width), y.dtype), widened, width)
         return np.multiply(z, root[at], out=z)
 
     def surprise(output: Floats) -> float:
         if not len(at := held[: len(output)]):
             return 0.0
-        loss = calibrated(task.loss, output / root[at] + mean, task.rows.take(at).block())[1]
-        is_likelihood = isinstance(task.loss, CrossEntropy)
+        loss = calibrated(known.loss, output / root[at] + mean, known.rows.take(at).block())[1]
+        is_likelihood = isinstance(known.loss, CrossEntropy)
         return len(at) * (loss if is_likelihood else float(np.log(loss + 1e-30)) / 2)
 
-    held, width = np.concatenate(task.folds), n_features + (bends[1].n_outputs if bends else 0) + 1
-    runner = task.rows.runner
-    found, output = ridge(design, width, (y - mean) * root, task.folds, surprise, runner)
+    held, width = np.concatenate(known.folds), n_features + (bends[1].n_outputs if bends else 0) + 1
+    runner = known.rows.runner
+    found, output = ridge(design, width, (y - mean) * root, known.folds, surprise, runner)
     head: Layer = Dense(found[:n_features], mean + constant * found[-1], "linear")
     if bends:
         bent = Network((*bends, Dense(found[n_features:-1], 0 * mean, "linear")), 0)
@@ -125,13 +127,15 @@ def _ridge_member(name: str, task: Task, patches: Patches, bends: Sequence[Dense
     return Judged(name, (patches, head), output / root[held] + mean)
 
 
-def _spread_member(task: Task, others: Rows, patches: Patches, bends: Sequence[Dense]) -> Judged:
+def _spread_member(
+    known: FoldedRows, others: Rows, patches: Patches, bends: Sequence[Dense]
+) -> Judged:
     """A ridge that learns the classes which spread to every row from the labelled ones."""
-    (axes, bend), runner = bends, task.rows.runner
-    points = np.vstack([_through([patches, axes], rows) for rows in (task.rows, others)])
-    known = as_table(task.targets, task.n_outputs)
-    labellings = [known * ~np.isin(range(len(known)), fold)[:, None] for fold in task.folds]
-    y = np.hstack(spread(points[:, :_GRAPH_AXES], [*labellings, known], runner))
+    (axes, bend), runner = bends, known.rows.runner
+    points = np.vstack([_through([patches, axes], rows) for rows in (known.rows, others)])
+    labels = as_table(known.targets, known.n_outputs)
+    labellings = [labels * ~np.isin(range(len(labels)), fold)[:, None] for fold in known.folds]
+    y = np.hstack(spread(points[:, :_GRAPH_AXES], [*labellings, labels], runner))
 
     centre = bend.forward(points[:: -(-len(points) // _BENDS)]).mean(axis=0)
     mean, width = y.mean(axis=0), len(centre)
@@ -140,6 +144,7 @@ def _spread_member(task: Task, others: Rows, patches: Patches, bends: Sequence[D
     parts = (np.split(part, len(labellings) + 1, -1) for part in (weight, mean - centre @ weight))
     *trials, head = (Dense(w.copy(), b, "linear") for w, b in zip(*parts, strict=True))
     outputs = [
-        forward([bend, trial], points[fold]) for trial, fold in zip(trials, task.folds, strict=True)
+        forward([bend, trial], points[fold])
+        for trial, fold in zip(trials, known.folds, strict=True)
     ]
     return Judged("spread", (patches, *bends, head), np.concatenate(outputs))
