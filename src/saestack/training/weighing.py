@@ -13,7 +13,7 @@ from saestack.training.members import as_table, weights_of
 _FACTORS = 2 ** np.arange(-4, 4.6, 0.5)
 _LEAST_SHARE = 0.03  # a member with less isn't worth its time
 _FIRMNESS = 12.0  # nats: the prior's price for a squared departure from its shares
-_POWER = 3.0  # a member's prior share falls as this power of its loss
+_POWER = 6.0  # a member's prior share falls as this power of its loss
 
 
 def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
