@@ -1,5 +1,7 @@
 """The default classifier and regressor, on the kinds of table that trip one network up."""
 
+from signal import SIGINT, raise_signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from saestack import AutoencoderClassifier, AutoencoderRegressor
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.errors import EmptyColumnWarning, TargetWarning
+from saestack.network.ramps import Ramps
 from saestack.training.members import Ridge
 
 
@@ -159,3 +162,22 @@ def test_the_linear_member_is_scikit_learns_ridge(rng, shape):
     found = Ridge(2)(Rows(Runner(), X, y, weight), None, np.log(0.3), rng).network
     decay = 0.3 * np.diag(np.cov(X.T, aweights=weight, ddof=0)).mean() * weight.sum()
     np.testing.assert_allclose(found.forward(X), ScikitRidge(decay).fit(X, y, weight).predict(X))
+
+
+def test_chunked_rows_and_a_checkpoint_give_a_committee_too(table, tmp_path):
+    X, y = pytest.importorskip("dask.array").from_array(table[0], (100, -1)), table[1]
+    model = AutoencoderClassifier(random_state=0, checkpoint=tmp_path / "run")
+    first = model.fit(X, y).predict_proba(X).compute()
+    assert len(model.committee_.names) > 1
+    assert np.mean(first.argmax(axis=1) == y) > 0.9
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(table[0]), first, atol=1e-5)
+
+
+def test_ctrl_c_among_the_members_leaves_the_stack(table, monkeypatch):
+    learn = Ramps.learn
+    monkeypatch.setattr(Ramps, "learn", lambda *rows: raise_signal(SIGINT) or learn(*rows))
+    model = AutoencoderClassifier(random_state=0)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*table)
+    assert model.committee_ is None
+    assert model.score(*table) > 0.9
