@@ -174,7 +174,8 @@ def _cut(x: Floats, window: Window, count: int, rng: np.random.Generator) -> Flo
     """Patches from random rows and places."""
     if window.shrink > 1:
         x = gather(x, window.blocks()).mean(axis=-1)
-    return x[rng.integers(len(x), size=(count, 1)), rng.choice(window.patches(), count)]
+    rows = rng.integers(len(x), size=(count, 1))
+    return np.asarray(x[rows, rng.choice(window.patches(), count)])
 
 
 def _standardised(banks: tuple[Bank, ...], x: Floats) -> Patches:

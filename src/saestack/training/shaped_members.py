@@ -108,7 +108,7 @@ def _ridge_member(name: str, known: FoldedRows, patches: Patches, bends: Sequenc
 
     def design(at: Positions) -> Floats:
         z = known.rows.take(at).fill(np.empty((len(at), width), y.dtype), widened, width)
-        return np.multiply(z, root[at], out=z)
+        return np.asarray(np.multiply(z, root[at], out=z))
 
     def surprise(output: Floats) -> float:
         if not len(at := held[: len(output)]):

@@ -37,4 +37,5 @@ def scaling_by_channel(raw: Rows, bounds: Bounds, channels: int) -> Scaling:
     deviations = (columns.scale * bounds.varies).reshape(-1, channels)
     offset = means.mean(axis=0)
     scale = np.hypot.reduce(np.hypot(deviations, means - offset)) / math.sqrt(len(means))
-    return Scaling("channel", *(np.tile(v, len(means)) for v in (offset, scale + (scale == 0))))
+    scale += scale == 0
+    return Scaling("channel", np.tile(offset, len(means)), np.tile(scale, len(means)))
