@@ -15,7 +15,8 @@ from scipy import sparse
 import saestack
 from saestack.cli import main as command_line
 
-FOLDER = Path(__file__).with_name("format_2")
+FOLDER = Path(__file__).with_name("format_3")
+N_COUNTS = 16
 METHODS = ("transform", "reconstruct", "predict", "predict_proba", "decision_function")
 
 
@@ -28,7 +29,7 @@ def table(n_rows):
     frame["state"] = np.where(frame["flow"] > 0, "high", "low")
     frame["yield"] = (3 * frame["heat"] + 100).round(2)
     frame.loc[1, "heat"] = np.nan
-    return frame
+    return frame.join(pd.DataFrame(rng.poisson(3, (n_rows, N_COUNTS))).add_prefix("count "))
 
 
 def fit_all(frame):
@@ -39,14 +40,26 @@ def fit_all(frame):
     yield "regressor", saestack.AutoencoderRegressor((4,), **common).fit(X, frame["yield"])
     yield "detector", saestack.AutoencoderOutlierDetector((3,), **common).fit(X)
     yield "topk", saestack.TopKAutoencoder(8, k=2, **common).fit(X)
+    nested = saestack.TopKAutoencoder(8, k=2, selection="batch", nested=(4, 8), **common)
+    yield "nested", nested.fit(X)
+    yield "committee", saestack.AutoencoderRegressor(**common).fit(X, frame["yield"])
+    yield "imputer", saestack.AutoencoderImputer((4,), **common).fit(X)
+    X, shaped = frame.filter(like="count"), common | {"signal_shape": (N_COUNTS,)}
+    yield "counts", saestack.SparseAutoencoder(3, scaling="counts", **common).fit(X)
+    yield "patches", saestack.PatchAutoencoder(4, **shaped).fit(X)
+    yield "signals", saestack.AutoencoderClassifier((4,), **shaped).fit(X, frame["state"])
+    yield "vibration", saestack.AutoencoderOutlierDetector((3,), **shaped).fit(X)
 
 
 def outputs(model, X):
     results = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
-    return {
-        name: (result.toarray() if sparse.issparse(result) else result).tolist()
-        for name, result in results.items()
-    }
+    return {name: as_array(result).tolist() for name, result in results.items()}
+
+
+def as_array(result):
+    if isinstance(result, pd.DataFrame):
+        return result.select_dtypes("number").to_numpy()
+    return result.toarray() if sparse.issparse(result) else result
 
 
 if __name__ == "__main__":

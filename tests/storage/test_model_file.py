@@ -64,7 +64,8 @@ def test_every_estimator_comes_back_whole(name, data, path):
     for method in ["transform", "predict", "predict_proba", "reconstruct", "score_samples"]:
         if hasattr(model, method):
             ours, theirs = (getattr(each, method)(data) for each in (loaded, model))
-            assert (ours != theirs).sum() == 0
+            is_frame = isinstance(ours, pd.DataFrame)
+            assert ours.equals(theirs) if is_frame else (ours != theirs).sum() == 0
             assert sparse.issparse(ours) == sparse.issparse(theirs)
 
 

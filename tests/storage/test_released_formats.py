@@ -13,15 +13,16 @@ from saestack import load, save
 from saestack.cli import main
 from saestack.errors import EmptyColumnWarning, RangeWarning, UnseenLabelWarning
 
-NAMES = ["sparse", "stacked", "classifier", "regressor", "detector", "topk", "cli"]
+FOLDERS = [Path(__file__).with_name(f"format_{version}") for version in (1, 2, 3)]
+MODELS = [
+    (folder, name)
+    for folder in FOLDERS
+    for name in json.loads((folder / "expected.json").read_text())
+]
 
 
-@pytest.fixture(params=["format_1", "format_2"])
-def folder(request):
-    return Path(__file__).with_name(request.param)
-
-
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.filterwarnings("ignore::saestack.errors.ShortPastWarning")
+@pytest.mark.parametrize(("folder", "name"), MODELS, ids=lambda part: Path(part).name)
 def test_a_saved_model_gives_what_it_gave(folder, name, tmp_path):
     path, X = folder / f"{name}.safetensors", pd.read_csv(folder / "table.csv")[:4]
     outputs = json.loads((folder / "expected.json").read_text())[name]
@@ -31,16 +32,20 @@ def test_a_saved_model_gives_what_it_gave(folder, name, tmp_path):
     for model in [load(path), load(tmp_path / "again.safetensors")]:
         for method, expected in outputs.items():
             found = getattr(model, method)(X)
+            if isinstance(found, pd.DataFrame):
+                found = found.select_dtypes("number").to_numpy()
             found = found.toarray() if sparse.issparse(found) else found
             if found.dtype.kind == "f":
                 np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
             else:
                 assert found.tolist() == expected
-        assert model.stages_[0].name == "layer 1"
-        assert len(model.diagnostics_) == len(model.hidden_layer_sizes_)
+        if name not in ("imputer", "patches"):  # which aren't trained layer by layer
+            assert model.stages_[0].name == "layer 1"
+            assert len(model.diagnostics_) == len(model.hidden_layer_sizes_)
 
 
 @pytest.mark.filterwarnings("error::saestack.errors.DataWarning")
+@pytest.mark.parametrize("folder", FOLDERS[:2], ids=lambda folder: folder.name)
 def test_an_old_model_warns_of_unfamiliar_rows(folder):
     model, X = load(folder / "cli.safetensors"), pd.read_csv(folder / "table.csv")
     number, label = X.select_dtypes("float").columns[0], next(iter(model.columns_.categories))
@@ -54,6 +59,7 @@ def test_an_old_model_warns_of_unfamiliar_rows(folder):
             model.predict(X.assign(**change))
 
 
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_model_from_the_command_line_still_knows_its_target(folder, capsys):
     files = [str(folder / name) for name in ["cli.safetensors", "table.csv"]]
     assert main(["evaluate", *files, "--json"]) == 0
