@@ -75,9 +75,10 @@ def page():
     parts = ["# API reference", "Written from the docstrings by `python docs/api.py`."]
     for package in map(import_module, PACKAGES):
         parts.append(f"## {package.__name__}")
-        links = ", ".join(f"[{name}](#{name.lower()})" for name in package.__all__)
+        names = [name for name in package.__all__ if callable(getattr(package, name))]
+        links = ", ".join(f"[{name}](#{name.lower()})" for name in names)
         parts.append(textwrap.fill(links, 100))
-        parts += [section(name, getattr(package, name)) for name in package.__all__]
+        parts += [section(name, getattr(package, name)) for name in names]
     parts.append("## What fitting gives")
     for module, name in (path.rsplit(".", 1) for path in RESULTS):
         parts.append(section(name, getattr(import_module(module), name)))

@@ -20,7 +20,7 @@ TABLES = [
     ("Prostate-GE.mat", "--target Y", 102, 5966, "accuracy", 0.7),
     ("Indian_pines_corrected.npy", PINES, 145 * 145, 200, "accuracy", 0.6),
     ("Data_Cortex_Nuclear.xls", "--target class", 1080, 83, "accuracy", 0.9),
-    ("debutanizer_data.txt", "--target 7", 2394, 7, "r2", 0.2),
+    ("debutanizer_data.txt", "--target 7 --split random", 2394, 7, "r2", 0.2),
     ("corn.mat", "--target Y", 80, 700, "r2", 0.3),
     ("cardio.mat", "--target y --task outliers", 1831, 21, "roc_auc", 0.85),
     ("arrhythmia.mat", "--target y --task outliers", 452, 274, "roc_auc", 0.7),

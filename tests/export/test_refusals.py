@@ -43,7 +43,7 @@ def test_encoded_input_is_taken_on_request(frame, quick_fit, tmp_path):
 
 def test_windows_are_refused_by_name_or_taken_as_the_input(path, frame, quick_fit):
     signal = frame[["flow"]]
-    columns = WindowEncoder.over(quick_fit(signal).columns_, 3, None)
+    columns = WindowEncoder.over(quick_fit(signal).columns_, 3, None, signal)
     model = quick_fit(columns.encode(signal))
     model.inputs_ = replace(model.inputs_, columns=columns)
     with pytest.raises(ValueError, match="windows of 3"):

@@ -215,7 +215,7 @@ def test_bad_input_leaves_an_earlier_report_alone(report, tmp_path, digits):
     for given, message in [
         ((X[:, :9], y), "expecting 64"),
         ((X, y[:5]), "600 rows, but y"),
-        ((X * np.nan, y), "NaN"),
+        ((X + np.inf, y), "infinity"),
         ((pd.DataFrame(X[:0]), None), "0 sample|no rows"),
     ]:
         with pytest.raises(ValueError, match=message):

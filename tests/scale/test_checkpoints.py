@@ -11,6 +11,7 @@ from saestack import AutoencoderClassifier, SparseAutoencoder, TopKAutoencoder, 
 from saestack.training import checkpoint
 
 X, y = load_digits(return_X_y=True)
+DECAY = 1e-3  # under which J has a minimum that every run reaches
 
 
 class Killed(BaseException):
@@ -33,7 +34,7 @@ def fit_until_killed(model, n_writes, monkeypatch):
 @pytest.mark.parametrize("n_writes", [1, 9, 25])
 @pytest.mark.parametrize("settings", [{}, {"masking_noise": 0.1}, {"solver": "lbfgs"}], ids=str)
 def test_a_resumed_layer_ends_as_low(settings, n_writes, tmp_path, monkeypatch):
-    model = SparseAutoencoder(20, max_iter=150, random_state=0, **settings)
+    model = SparseAutoencoder(20, weight_decay=DECAY, max_iter=150, random_state=0, **settings)
     whole = clone(model).fit(X)
     n_writes = min(n_writes, whole.n_iter_ - 2)
     fit_until_killed(model.set_params(checkpoint=tmp_path / "run"), n_writes, monkeypatch)
@@ -46,7 +47,7 @@ def test_a_resumed_layer_ends_as_low(settings, n_writes, tmp_path, monkeypatch):
 
 def test_a_large_fit_resumes_in_each_phase(tmp_path, monkeypatch):
     rows = np.tile(X, (14, 1))
-    model = SparseAutoencoder(32, random_state=0, checkpoint=tmp_path / "run")
+    model = SparseAutoencoder(32, weight_decay=DECAY, random_state=0, checkpoint=tmp_path / "run")
     update, phases = checkpoint.Checkpoint.update, {}
 
     def keep_each_phase(self, number, state, **record):

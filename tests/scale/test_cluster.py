@@ -2,7 +2,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from itertools import islice
 
 import numpy as np
@@ -23,6 +22,7 @@ from saestack.cli import main
 from saestack.compute.cluster import DaskMatrix, n_threads
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
+from saestack.solvers.problem import State
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -205,17 +205,22 @@ def test_the_command_line_hands_the_files_to_the_workers(
 
 
 @pytest.mark.parametrize("share", [0.02, 0.5])
-def test_a_killed_worker_costs_only_time(client, data, share):
+def test_a_killed_worker_costs_only_time(client, data, share, monkeypatch):
     client.wait_for_workers(2)
     shards = data[0]
     model = StackedAutoencoder((9, 4), solver="lbfgs", max_iter=6, dtype="float64", random_state=0)
     undisturbed = model.fit(shards).history_["loss"]
     victim = next(iter(client.run(os.getpid).values()))
-    seconds = share * sum(stage.seconds for stage in model.stages_)
-    killer = threading.Timer(seconds, os.kill, (victim, signal.SIGKILL))
-    killer.start()
+    advance, left = State.advance, iter(range(round(share * model.n_iter_), -100, -1))
+
+    def kill_and_advance(*arguments):
+        if not next(left):
+            os.kill(victim, signal.SIGKILL)
+        advance(*arguments)
+
+    monkeypatch.setattr(State, "advance", kill_and_advance)
     model.fit(shards)
-    assert not killer.is_alive()
+    assert victim not in client.run(os.getpid).values()
     np.testing.assert_allclose(model.history_["loss"], undisturbed, rtol=1e-12)
 
 

@@ -30,6 +30,8 @@ def map_rows(
         one = function(np.zeros((1, matrix.shape[1]), matrix[:1].dtype))
         shard = partial(map_rows, function, width=width, n_jobs=1)
         return matrix.map(shard, one.shape[1:], one.dtype)  # type: ignore[no-any-return]
+    if not matrix.shape[0]:  # a shard may be empty, and a made-up row shows the result's shape
+        return function(np.zeros((1, matrix.shape[1]), matrix[:].dtype))[:0]
     if matrix.shape[0] <= _PIECE_ROWS:
         return function(np.asarray(matrix[:]))
     with running(n_jobs) as runner:

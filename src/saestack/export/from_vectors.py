@@ -122,9 +122,9 @@ def _read(source: Vector) -> NDArray[np.float64]:
 
 def _load(path: Path) -> NDArray[Any]:
     path.open("rb").close()  # a missing or unreadable file gets the system's own error
-    if kind_of(path) == "text":
-        return np.asarray(read_table(path, header=False).frame)
     try:
+        if kind_of(path) == "text":
+            return np.asarray(read_table(path, header=False).frame)
         variables = list_variables(path)
         # A saved workspace holds many arrays; the tutorial names each file after its vector.
         names = [path.stem] if path.stem in variables else list(variables)
