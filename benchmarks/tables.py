@@ -120,6 +120,7 @@ def compare(caption, results):
         [
             {"table": table} | {name: f"{a:.3f} ({b:.2f})" for name, (a, b) in found.items()}
             for table, found in rows.items()
+            if found
         ],
     )
 
@@ -171,10 +172,12 @@ def later_rows(quick):
 def main(quick):
     paths, fits = datasets.table_files(), {"saestack": fit_saestack} | peers()
     paths = [path for path in paths if path.name.startswith(("cmc", "airfoil")) or not quick]
-    compare("Up to 4,000 training rows.", {path: standard(path, fits) for path in paths})
+    every = {"without pre-training": partial(fit_saestack, pretraining=None)} | fits
+    compare("Up to 4,000 training rows.", {path: standard(path, every) for path in paths})
     compare("What each member buys.", {path: ingredients(path) for path in paths})
     fits.pop("RealMLP", None)  # it takes minutes on the larger tables
     compare("Few labels.", {path: few_labels(path, fits) for path in paths})
     large = [path for path in paths if len(split(path, None)[1]) > 2 * MOST_ROWS]
-    compare("All the rows.", {path: standard(path, fits, None) for path in large})
+    if large:
+        compare("All the rows.", {path: standard(path, fits, None) for path in large})
     later_rows(quick)
