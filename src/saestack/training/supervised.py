@@ -281,9 +281,8 @@ def _folds(
     n_folds = n_searched = defaults.n_folds(n_rows, _LOG_JUDGES if are_alike else _SEARCH_JUDGES)
     if settings.wants_committee:
         n_searched = min(n_searched, 2)
-        n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
-        if head.consistency:  # each fold costs half a fit, however few the labels
-            n_folds = n_searched
+        if not head.consistency:  # with it, each fold costs a quarter of a fit
+            n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
     masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, rng)
     # Noise does the regularising where there is any, and only the temperature is wanted.
     return masks, min(n_searched, 4) if is_tried and not is_noisy else 0
