@@ -59,7 +59,7 @@ def run():
     (name,), began = args.names, time.perf_counter()
     print(f"## {name}\n\n{summaries[name]}\n", flush=True)
     if args.quick:
-        print("Quick run on small inputs: the targets don't apply.\n", flush=True)
+        print("Quick run on small inputs: its figures mean little.\n", flush=True)
     import_module(f"benchmarks.{name}").main(args.quick)
     libraries = ", ".join(f"{each} {version(each)}" for each in ("numpy", "scikit-learn"))
     print(

@@ -12,7 +12,7 @@ def main(quick):
     accuracy, seconds, megabytes = in_own_process(fit, model, 300 if quick else None)
     setting = ", ".join(f"{name}={value!r}" for name, value in SETTING.items())
     print_table(
-        f"`AutoencoderClassifier({setting})`. Target: 99.0% in under five minutes.",
+        f"`AutoencoderClassifier({setting})`.",
         [
             {
                 "accuracy": f"{accuracy:.2%}",

@@ -41,4 +41,4 @@ def main(quick):
         for codes, column in ("as they are", scores[::2]), ("standardised", scores[1::2]):
             cells = {each: f"{score:.2%}" for each, score in zip(encoders, column, strict=True)}
             rows.append({"data": name, "width": int(width), "codes": codes} | cells)
-    print_table("Test accuracy. Target: above PCA.", rows)
+    print_table("Test accuracy.", rows)

@@ -19,7 +19,7 @@ def more_rows(X, y, sizes):
         cells = {f"{size:,} rows": duration(each) for size, each in zip(sizes, times, strict=True)}
         growth = ", ".join(ratio(longer, shorter) for shorter, longer in pairwise(times))
         rows.append({"model": type(model).__name__} | cells | {"growth": growth})
-    print_table("A default fit on MNIST. Target: at most 10× for each step.", rows)
+    print_table("A default fit on MNIST.", rows)
 
 
 def at_once(X):

@@ -40,6 +40,6 @@ def main(quick):
                 )
     print_table(
         "Float32 rows. Only saestack's times include scaling. Memory is the peak beyond the data "
-        "and the result. Target: no slower, with memory that doesn't grow with the rows.",
+        "and the result.",
         rows,
     )

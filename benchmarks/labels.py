@@ -33,7 +33,6 @@ def main(quick):
             }
         )
     print_table(
-        "Mean test accuracy, with as many labels of each digit. Target: 97.5% from 1,000 labels "
-        "and 92% from 100, in under two minutes a fit.",
+        "Mean test accuracy, with as many labels of each digit.",
         rows,
     )

@@ -43,4 +43,4 @@ def main(quick):
             }
             for name, (accuracy, seconds, megabytes) in results.items()
         ]
-    print_table("Memory is the peak beyond the data. Target: 98.4%, 2× faster.", rows)
+    print_table("Memory is the peak beyond the data.", rows)

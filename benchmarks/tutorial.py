@@ -12,7 +12,7 @@ def main(quick):
         model.set_params(max_iter=40)
     _, seconds = timed(model.fit, X, y)
     print_table(
-        f"The whole fit took {duration(seconds)}. Target: J ≤ 12.25 in layer 1.",
+        f"The whole fit took {duration(seconds)}.",
         [
             {
                 "stage": stage.name,

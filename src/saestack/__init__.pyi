@@ -2,6 +2,7 @@ from . import data as data
 from . import export as export
 from . import plots as plots
 from .estimators.classifier import AutoencoderClassifier as AutoencoderClassifier
+from .estimators.imputer import AutoencoderImputer as AutoencoderImputer
 from .estimators.outliers import AutoencoderOutlierDetector as AutoencoderOutlierDetector
 from .estimators.patches import PatchAutoencoder as PatchAutoencoder
 from .estimators.regressor import AutoencoderRegressor as AutoencoderRegressor
@@ -16,4 +17,3 @@ from .workflow.fitting import fit as fit
 from .workflow.live import Live as Live
 
 __version__: str
-from .estimators.imputer import AutoencoderImputer as AutoencoderImputer

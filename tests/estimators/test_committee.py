@@ -1,6 +1,6 @@
 """The default classifier and regressor, on the kinds of table that trip one network up."""
 
-from signal import SIGINT, raise_signal
+from signal import SIGINT, default_int_handler, raise_signal, signal
 
 import numpy as np
 import pandas as pd
@@ -173,7 +173,9 @@ def test_chunked_rows_and_a_checkpoint_give_a_committee_too(table, tmp_path):
     np.testing.assert_allclose(model.fit(X, y).predict_proba(table[0]), first, atol=1e-5)
 
 
-def test_ctrl_c_among_the_members_leaves_the_stack(table, monkeypatch):
+def test_ctrl_c_among_the_members_leaves_the_stack(table, monkeypatch, request):
+    before = signal(SIGINT, default_int_handler)  # a background job starts out ignoring it
+    request.addfinalizer(lambda: signal(SIGINT, before))
     learn = Ramps.learn
     monkeypatch.setattr(Ramps, "learn", lambda *rows: raise_signal(SIGINT) or learn(*rows))
     model = AutoencoderClassifier(random_state=0)

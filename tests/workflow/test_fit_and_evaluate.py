@@ -180,12 +180,11 @@ def test_na_among_a_frames_numbers_is_no_target(rng):
     assert saestack.evaluate(model, table)["n_rows"] == 59
 
 
-def test_a_committee_is_not_scored_as_a_fine_tuned_stack(rng):
+def test_a_committee_is_scored_beside_its_stack_before_fine_tuning(rng):
     table = noise(rng, 60, 2)
     model = saestack.fit(table, table["x0"] + rng.normal(size=60))
     assert model.committee_ is not None
-    assert "this model" in str(model.evaluation_)
-    assert "fine-tuning" not in str(model.evaluation_)
+    assert model.evaluation_.before_fine_tuning not in (None, model.evaluation_.score)
 
 
 def test_a_slip_does_not_flatter_the_model_beside_its_baselines(rng):

@@ -1,1 +1,1 @@
-"""The scikit-learn faces: parameters, validation and the order of training stages."""
+"""scikit-learn's interface to training and inference, and what a model file may hold."""

@@ -25,6 +25,7 @@ class Evaluation:
     metric : {"accuracy", "r2", "roc_auc", "variance_explained"}
     score : float
     before_fine_tuning : float or None
+        That of the pre-trained stack and its head alone, even where ``score`` is a committee's.
     baseline_name : str
         The linear baseline, such as "logistic regression".
     baseline_score : float or None

@@ -120,7 +120,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     ) -> Self:
         """Learn from rows that are all, or nearly all, normal. ``y`` is ignored."""
         with self._training(afresh=not self.warm_start) as trainer:
-            self.inputs_ = vars(self).get("inputs_") or _inputs_without_clock(X)
+            self.inputs_ = vars(self).get("inputs_") or _with_any_dates(_inputs_without_clock(X))
             matrix, untrained = self._matrix(X), copy(self)
             given = check_weights(sample_weight, matrix.shape[0])
             weight = self._without_faulty_rows(trainer, matrix, given)
@@ -274,6 +274,11 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         is_held = logs.ends_of_parts(len(x), self.validation_fraction)
         # Thinning changes the distances too, so like is compared with like.
         return [np.concatenate(far), *([trial(~is_held, is_held)] if stride > 1 else [])]
+
+
+def _with_any_dates(inputs: Inputs) -> Inputs:
+    """Other models hold dates near their training range. Here a date far from it is the news."""
+    return replace(inputs, columns=inputs.columns and replace(inputs.columns, date_limits={}))
 
 
 def _inputs_without_clock(X: object) -> Inputs:

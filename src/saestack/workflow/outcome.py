@@ -141,7 +141,7 @@ class Outcome:
         assert self.main_score is not None
         metric, before = next(iter(self.scores)), None
         is_tuned = any(stage.name == "fine-tuning" for stage in self.model.stages_)
-        if is_tuned and hasattr(self.model, "before_fine_tuning") and not self.committee:
+        if is_tuned and hasattr(self.model, "before_fine_tuning"):
             earlier = Outcome(self.model.before_fine_tuning(), self.X, self.y)
             earlier._y_names = self._y_names
             before = earlier.main_score
