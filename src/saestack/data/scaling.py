@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 
+from saestack.compute.arrays import Floats
 from saestack.compute.sparse import SparseBlock
 from saestack.errors import ParameterError
-
-Floats = NDArray[np.floating[Any]]
 
 COMMON_TOTAL = 1e4
 """What each row of counts is made to add up to, as is usual for single cells."""

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import column_squares, column_sums
+from saestack.compute.arrays import Floats, column_squares, column_sums
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.compute.sparse import SparseBlock
-from saestack.data.scaling import Floats, Scaling, row_totals
+from saestack.data.scaling import Scaling, row_totals
 
 METHODS = ("auto", "common", "minmax", "standard", "robust", "sparse", "counts", "pca", "zca")
 _SAMPLE_ROWS = 2048

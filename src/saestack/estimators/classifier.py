@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 from saestack.estimators import labels
 from saestack.estimators.autoencoder import refuse_broken_weights
 from saestack.estimators.base import Estimator

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from saestack.compute.arrays import to_host, to_numpy
+from saestack.compute.arrays import Floats, to_host, to_numpy
 from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import running
 from saestack.data.inputs import Prepare
-from saestack.data.scaling import Floats, Scaling
+from saestack.data.scaling import Scaling
 from saestack.data.sources import Matrix
 from saestack.network.layers import Layer, forward
 

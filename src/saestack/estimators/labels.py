@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 from saestack.errors import TargetWarning
 
 

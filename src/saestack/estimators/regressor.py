@@ -11,9 +11,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from saestack.compute.arrays import Floats
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
-from saestack.data.scaling import Floats
 from saestack.data.scaling_rules import Bounds, learn_scaling
 from saestack.data.targets import warn_of_markers, without_slips
 from saestack.errors import ParameterError

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from saestack.compute.arrays import Array
+from saestack.compute.arrays import Array, Floats
 from saestack.compute.codes import Codes
 from saestack.compute.rows import Rows
 from saestack.data.activations import by_last_axis, on_host
-from saestack.data.scaling import Floats, Scaling
+from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import Bounds
 from saestack.data.sources import Matrix
 from saestack.errors import ParameterError

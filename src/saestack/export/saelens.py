@@ -14,8 +14,9 @@ import numpy as np
 import safetensors.numpy
 from sklearn.utils.validation import check_is_fitted
 
+from saestack.compute.arrays import Floats
 from saestack.data.files.tensors import list_tensors
-from saestack.data.scaling import Floats, Scaling
+from saestack.data.scaling import Scaling
 from saestack.estimators.topk import TopKAutoencoder
 from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
 from saestack.storage.atomic import atomic_write

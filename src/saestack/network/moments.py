@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saestack.compute.arrays import column_squares, to_host, to_numpy
+from saestack.compute.arrays import Floats, column_squares, to_host, to_numpy
 from saestack.compute.rows import Block
-from saestack.network.start import Floats
 
 _POWER_ITERATIONS = 5
 

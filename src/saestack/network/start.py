@@ -1,17 +1,13 @@
 """Starting weights."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from saestack.compute.arrays import Array, column_squares
+from saestack.compute.arrays import Array, Floats, column_squares
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.layers import Dense
 from saestack.network.spectrum import principal_directions
-
-Floats = NDArray[np.floating[Any]]
 
 _SPREAD = 0.5  # the usual deviation of a sigmoid unit's z over the rows
 _LINEAR_SPREAD = 0.25  # one at which the sigmoid hardly bends

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 from saestack.plots.drawing import (
     BLUE,
     COLOURS,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 from saestack.estimators.base import Estimator
 from saestack.workflow.matching import Record
 

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from saestack.data.scaling import Floats, Scaling
+from saestack.compute.arrays import Floats
+from saestack.data.scaling import Scaling
 from saestack.estimators.base import Estimator
 from saestack.estimators.patches import PatchAutoencoder
 from saestack.plots.drawing import (

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from saestack.compute.arrays import Floats
 from saestack.data.inputs import Encoded
-from saestack.data.scaling import Floats
 from saestack.estimators.stacked import StackedAutoencoder
 from saestack.plots.drawing import (
     BLUE,

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from saestack.compute.arrays import Floats
 from saestack.data import matrices
 from saestack.data.inputs import Encoded
-from saestack.data.scaling import Floats
 from saestack.estimators.evaluation import Evaluation
 from saestack.plots.features import Features, Kind, Model, earlier_steps, estimator_of
 from saestack.plots.row_names import RowNames, own_row_names

@@ -20,7 +20,7 @@ _NEWEST_SHARE = 0.35  # of a round in the running mean
 
 
 @dataclass(frozen=True)
-class Schedule:
+class AdamPace:
     rounds: int
     step: Array = 0.01
     """How far a weight moves in one step, at most: a number, or one for each weight."""
@@ -29,7 +29,7 @@ class Schedule:
     steps_per_round: int = 20
 
 
-def adam(batch_gradient: BatchGradient, state: State, schedule: Schedule) -> Iterations:
+def adam(batch_gradient: BatchGradient, state: State, schedule: AdamPace) -> Iterations:
     """m ← β₁m + (1 − β₁)g, v ← β₂v + (1 − β₂)g², and θ ← θ − step · m/√v − shrinkage · θ."""
     xp, per_round = namespace(state.theta), schedule.steps_per_round
     theta = xp.asarray(state.theta, copy=True)

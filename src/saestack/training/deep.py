@@ -22,7 +22,7 @@ from saestack.network.layers import Dense, Layout, forward, pack
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.network import Network
 from saestack.network.ramps import Ramps
-from saestack.solvers.adam import Schedule, adam
+from saestack.solvers.adam import AdamPace, adam
 from saestack.solvers.problem import State
 from saestack.training.members import Candidate, Trained, as_table, weights_of
 from saestack.training.trainer import Trainer
@@ -86,11 +86,10 @@ class Deep:
         scales = np.ones(self.groups.max() + 1, x.dtype)
         state = State(np.concatenate([pack(layers), scales]))
         rounds = max(round(min(0.35 * math.sqrt(n_rows), _MOST_WORK / len(state.theta))), 3)
-        if (
-            setting is not None
-        ):  # a run that winds down gets as far as two thirds of one that doesn't
+        if setting is not None:
+            # A run that winds down gets as far as two thirds of one that doesn't.
             rounds = min(rounds, round(1.5 * setting))
-        schedule = Schedule(rounds, np.concatenate([pack(steps), _SCALE_STEP * scales]), _SHRINKAGE)
+        schedule = AdamPace(rounds, np.concatenate([pack(steps), _SCALE_STEP * scales]), _SHRINKAGE)
         batches = _Batches(self, Layout.of(layers), labelled, rng)
 
         held = None if held_out is None else held_out.block()

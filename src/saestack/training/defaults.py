@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from saestack.data.scaling import Floats
+from saestack.compute.arrays import Floats
 from saestack.solvers.momentum import Pace
 
 

@@ -14,7 +14,7 @@ from saestack.network.layers import Dense, Layout, pack
 from saestack.network.mixture import Mixture
 from saestack.network.restoring import Restorer
 from saestack.network.start import uniform_layer
-from saestack.solvers.adam import Schedule, adam
+from saestack.solvers.adam import AdamPace, adam
 from saestack.solvers.problem import State
 from saestack.training.trainer import Trainer
 
@@ -47,7 +47,7 @@ def train_network(
         return restorer.gradient(layout, theta, batch, restorer.hide(batch, noise, rng))
 
     step = _STEP * min(128 / max(widths), 1) ** 0.5  # a unit's inputs all move it at once
-    iterations = adam(batch_gradient, state, Schedule(rounds, step, step * _DECAY))
+    iterations = adam(batch_gradient, state, AdamPace(rounds, step, step * _DECAY))
     trainer.drive("denoising", iterations, state, rounds)
     return [layer.to_numpy() for layer in layout.unpack(state.theta)]
 

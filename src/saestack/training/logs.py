@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import median_filter
 
-from saestack.compute.arrays import to_numpy
+from saestack.compute.arrays import Floats, to_numpy
 from saestack.compute.rows import Rows
-from saestack.data.scaling import Floats
 
 HEAD_ROWS = 2048
 """So many rows from the start show whether all are in the order of time."""

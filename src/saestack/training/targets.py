@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from saestack.compute.arrays import Floats
 from saestack.compute.rows import Rows
-from saestack.data.scaling import Floats
 from saestack.training.copies import find_originals
 from saestack.training.data import Data
 from saestack.training.holdout import held_out_masks

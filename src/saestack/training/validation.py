@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import namespace, to_numpy
+from saestack.compute.arrays import Floats, namespace, to_numpy
 from saestack.compute.rows import FEW_ROWS, Block, Rows
-from saestack.data.scaling import Floats
 from saestack.network.layers import Dense, forward
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.training.weighing import calibrated

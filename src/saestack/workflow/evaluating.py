@@ -19,9 +19,9 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import Scores
 from saestack.workflow import cluster, tasks
 from saestack.workflow.loading import (
-    Data,
     Names,
     Source,
+    TableOrPath,
     features_of,
     whole_rows,
     with_typed_classes,
@@ -40,7 +40,12 @@ class Known(NamedTuple):
 
 
 def evaluate(
-    model: Estimator, data: Data, target: Names = (), *, threshold: Threshold = None, **options: Any
+    model: Estimator,
+    data: TableOrPath,
+    target: Names = (),
+    *,
+    threshold: Threshold = None,
+    **options: Any,
 ) -> Scores:
     """Do what ``saestack evaluate`` does: score a model on rows whose targets are known.
 

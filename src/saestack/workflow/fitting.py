@@ -17,7 +17,7 @@ from saestack.training.settings import as_list, chosen
 from saestack.workflow import baselines, cluster, memory
 from saestack.workflow.advice import Spell, advise, in_python
 from saestack.workflow.dataset import load_dataset
-from saestack.workflow.loading import Data, Names, features_of
+from saestack.workflow.loading import Names, TableOrPath, features_of
 from saestack.workflow.messages import note, say, say_model
 from saestack.workflow.outcome import Outcome
 from saestack.workflow.request import Request
@@ -28,7 +28,7 @@ _COPIES_OF_WEIGHTS = 30
 _STREAMED_ROW_BYTES = 40  # positions, masks and targets
 
 
-def fit(data: Data, target: Names = (), **options: Any) -> Any:
+def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
     """Do what ``saestack fit`` does: choose an estimator, score it, and train it on all rows.
 
     The model is the one that the estimator's own ``fit`` gives on the same rows, with

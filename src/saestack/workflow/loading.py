@@ -28,7 +28,7 @@ from saestack.errors import ParameterError, ShortPastWarning
 from saestack.workflow import memory
 from saestack.workflow.messages import count, note
 
-Data: TypeAlias = str | PathLike[str] | pd.DataFrame
+TableOrPath: TypeAlias = str | PathLike[str] | pd.DataFrame
 Names = str | int | Sequence[str | int]
 
 TIME_INDEX = "index"
@@ -43,7 +43,7 @@ _FEWEST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2000, 100_000
 class Source:
     """Where rows and their targets are, and how to read them. `saestack.fit` explains each."""
 
-    data: Data
+    data: TableOrPath
     target: Sequence[str] = ()
     labels: Any = None
     unlabeled_label: object = None
@@ -55,7 +55,7 @@ class Source:
     """Those of `ReadOptions` that were given."""
 
     @classmethod
-    def take(cls, data: Data, options: dict[str, Any]) -> "Source":
+    def take(cls, data: TableOrPath, options: dict[str, Any]) -> "Source":
         """The source that some of `options` describe. Those are removed from them."""
         target = options.get("target")
         is_column = isinstance(target, list) and (len(target),) == getattr(data, "shape", ())[:1]

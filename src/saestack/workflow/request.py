@@ -11,7 +11,7 @@ from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 from saestack.network.patches import Shape
 from saestack.training.settings import COUNT, PER_LAYER, as_list, check_settings, number, one_of
-from saestack.workflow.loading import Data, Source, take_fields
+from saestack.workflow.loading import Source, TableOrPath, take_fields
 from saestack.workflow.tasks import Task
 
 _ESTIMATOR_FOR = {
@@ -36,7 +36,7 @@ class Request:
 
     source: Source
     task: Task | None = None
-    unlabeled: Data | None = None
+    unlabeled: TableOrPath | None = None
     window: int = 1
     window_step: int = 1
     holdout: float = 0.2
@@ -47,7 +47,7 @@ class Request:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Data, **options: Any) -> "Request":
+    def of(cls, data: TableOrPath, **options: Any) -> "Request":
         """Give each option to the reader, to the request itself, or else to the estimator."""
         # To a dictionary, the axes of an array are batch, sequence and width.
         path = Path(data) if isinstance(data, str | PathLike) else None
