@@ -6,10 +6,9 @@ from scipy import ndimage
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import saestack
-from saestack import PatchAutoencoder, plots
+from saestack import PatchAutoencoder, export, plots
 from saestack.data import load_photos, sample_patches
 from saestack.errors import ParameterError
-from saestack.export import export, to_onnx, to_torch
 from saestack.network.patches import Bank, Patches, Window
 
 SHAPES = [{"image_shape": (26, 27, 2)}, {"image_shape": (3, 9)}, {"signal_shape": (70, 3)}]
@@ -83,16 +82,17 @@ def test_it_saves_and_exports_whole(fitted, tmp_path):
     loaded = saestack.load(tmp_path / "m.safetensors")
     assert np.array_equal(loaded.transform(X), features)
     assert np.array_equal(loaded.reconstruct(X[:2]), model.reconstruct(X[:2]))
-    export(model, tmp_path / "m.npz")
+    export.export(model, tmp_path / "m.npz")
     with np.load(tmp_path / "m.npz") as w:
         exec(str(w["code"]), names := {"np": np, "w": w, "X": X})
     assert np.allclose(names["codes"], features)
     with pytest.raises(ValueError, match="MATLAB"):
-        export(model, tmp_path / "m.mat")
+        export.export(model, tmp_path / "m.mat")
+    pytest.importorskip("onnx")
     runtime, torch = pytest.importorskip("onnxruntime"), pytest.importorskip("torch")
-    session = runtime.InferenceSession(to_onnx(model).SerializeToString())
+    session = runtime.InferenceSession(export.to_onnx(model).SerializeToString())
     assert np.allclose(session.run(["codes"], {"X": X})[0], features)
-    assert np.allclose(to_torch(model)(torch.tensor(X)).detach(), features)
+    assert np.allclose(export.to_torch(model)(torch.tensor(X)).detach(), features)
 
 
 def test_learning_explains_more_of_the_patches_with_every_pass(photo_model):

@@ -7,9 +7,8 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 import saestack
-from saestack import AutoencoderClassifier, AutoencoderOutlierDetector, AutoencoderRegressor
+from saestack import AutoencoderClassifier, AutoencoderOutlierDetector, AutoencoderRegressor, export
 from saestack.compute.runner import Runner
-from saestack.export import to_onnx, to_torch
 from saestack.training.spreading import spread
 from saestack.training.wide_ridge import ridge
 
@@ -23,12 +22,13 @@ def hums(pitches, seed=0):
 
 def exported(model, X, tmp_path, output):
     """That output of the saved model's ONNX graph, and all those of its torch module."""
+    pytest.importorskip("onnx")
     runtime, torch = pytest.importorskip("onnxruntime"), pytest.importorskip("torch")
     saestack.save(model, tmp_path / "m.safetensors")
     model = saestack.load(tmp_path / "m.safetensors")
-    session = runtime.InferenceSession(to_onnx(model).SerializeToString())
+    session = runtime.InferenceSession(export.to_onnx(model).SerializeToString())
     with torch.no_grad():
-        return session.run([output], {"X": X})[0], to_torch(model).outputs(torch.tensor(X))
+        return session.run([output], {"X": X})[0], export.to_torch(model).outputs(torch.tensor(X))
 
 
 def test_the_detector_hears_a_faint_new_tone_and_exports_whole(tmp_path):
