@@ -5,6 +5,14 @@ import warnings
 from collections.abc import Sequence
 
 
+def warn_user(warning: Warning) -> None:
+    """Warn, at the line of the user's own code that led here."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)
+
+
 class ParameterError(ValueError):
     """A parameter is wrong, or must be given because the data leaves a doubt.
 
@@ -41,10 +49,7 @@ class DataWarning(UserWarning):
 
     def give(self) -> None:
         """Warn, at the line of the user's own code that led here."""
-        frame, level = inspect.currentframe(), 1
-        while frame and frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn.")):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(self, stacklevel=level)
+        warn_user(self)
 
 
 class RangeWarning(DataWarning):

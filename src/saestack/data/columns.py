@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from saestack.compute.arrays import Floats
 from saestack.data import cells, units
 from saestack.data.categories import label_codes, learn_labels
+from saestack.data.names import column_names, list_names, refuse_repeats, select_columns
 from saestack.data.roles import is_id_name, roles_of
 from saestack.data.sources import Expansion
 from saestack.errors import ParameterError
@@ -103,8 +103,8 @@ class ColumnEncoder:
                 f"The table has {frame.shape[0]} rows and {frame.shape[1]} columns. "
                 "At least one of each is needed."
             )
-        names = _names(frame)
-        _refuse_repeats(names, names)
+        names = column_names(frame)
+        refuse_repeats(names, names)
         frame = cells.without_markers(frame.set_axis(names, axis=1), missing)
         found = _settled_roles(frame, roles or {})
 
@@ -325,50 +325,11 @@ class ColumnEncoder:
         return matrix
 
 
-def list_names(names: Sequence[object], limit: int = 6) -> str:
-    """Return the first few names, quoted, for a message."""
-    shown = ", ".join(repr(str(name)) for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
-
-
-def _names(frame: pd.DataFrame) -> list[str]:
-    return [str(name) for name in frame.columns.tolist()]
-
-
-def _refuse_repeats(names: list[str], wanted: list[str]) -> None:
-    counts = Counter(names)
-    if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
-        raise ValueError(f"More than one column is named {list_names(repeated)}. Rename them.")
-
-
-def select_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
-    """Return the columns of these names, whatever their order, letter case and padding."""
-    names = _names(frame)
-    if names == wanted:
-        return frame
-    _refuse_repeats(names, wanted)
-    positions = {name: position for position, name in enumerate(names)}
-    if not positions.keys() >= set(wanted):
-        # Another export may have "Flow " or "1100.0". Spare columns only, and only one match.
-        spare = positions.keys() - set(wanted)
-        keys = {name: cells.loose_key(cells.clean_text(name)) for name in [*wanted, *spare]}
-        counts, spelling = Counter(keys.values()), {keys[name]: name for name in spare}
-        for name in wanted:
-            if keys[name] in spelling and counts[keys[name]] == 2:
-                positions.setdefault(name, positions[spelling[keys[name]]])
-    if missing := [name for name in wanted if name not in positions]:
-        raise ValueError(
-            f"The data lacks the column{'s' * (len(missing) > 1)} {list_names(missing)}, which "
-            f"the model was trained on. It has {list_names(names)}."
-        )
-    return frame.iloc[:, [positions[name] for name in wanted]]
-
-
 def _settled_roles(frame: pd.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
     """The role of every column: the one given, or else the one that its values suggest."""
     for name, role in given.items():
         if str(name) not in frame:
-            has = list_names(_names(frame))
+            has = list_names(column_names(frame))
             raise ParameterError(f"{name!r} has a role, but is none of {has}.", "roles")
         if role not in _SETTABLE_ROLES and "%" not in role:
             raise ParameterError(
@@ -376,11 +337,11 @@ def _settled_roles(frame: pd.DataFrame, given: Mapping[str, str]) -> dict[str, s
                 f"such as '%d/%m/%Y', got {role!r}.",
                 "roles",
             )
-    unnamed = filter(ROW_NAMES.fullmatch, _names(frame))
+    unnamed = filter(ROW_NAMES.fullmatch, column_names(frame))
     roles = {name: "id" for name in unnamed if frame[name].dtype.kind in "iuf"}
     roles |= {str(name): role for name, role in given.items()}
     rest = frame.drop(columns=list(roles)) if roles else frame
-    found = dict(zip(_names(rest), roles_of(rest), strict=True))
+    found = dict(zip(column_names(rest), roles_of(rest), strict=True))
     if list(found.values()) == ["id"] and rest.dtypes.iloc[0].kind in "iuf" and not given:
         found = dict.fromkeys(found, "number")  # x = 0, 1, 2… alone can only be meant as a feature
     return roles | found

@@ -126,7 +126,7 @@ def warn_of_unseen_labels(
     rows: Floats, columns: "ColumnEncoder", frame: "pd.DataFrame | None"
 ) -> None:
     """Warn of categories that set no indicator in `rows`, the features of `frame` if given."""
-    from saestack.data.columns import list_names, select_columns
+    from saestack.data.names import list_names, select_columns
 
     newest = rows[:, -len(columns.fill_values) :]  # the last moment of a window
     is_blank = np.add.reduceat(newest, columns._starts()[:-1], axis=1) == 0
@@ -142,7 +142,7 @@ def warn_of_unseen_labels(
 
 def warn_of_left_out(columns: "ColumnEncoder", asked_for: Container[str] = ()) -> None:
     """Warn of columns that are no features, unless their names show that the user knows."""
-    from saestack.data.columns import list_names
+    from saestack.data.names import list_names
     from saestack.data.roles import is_id_name
 
     if names := [
@@ -179,7 +179,7 @@ def _spread(rows: Floats, n_rows: int) -> Floats:
 
 def _names(is_odd: Mask, columns: "ColumnEncoder | None") -> tuple[list[str], str]:
     """The user's columns behind these features, and the first few in words."""
-    from saestack.data.columns import list_names
+    from saestack.data.names import list_names
 
     sources = np.arange(len(is_odd)) if columns is None else np.array(columns.sources)
     names = list(map(str, dict.fromkeys(sources[is_odd].tolist())))

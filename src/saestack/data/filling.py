@@ -41,7 +41,7 @@ def filled_frame(
     """A copy of `frame`, changed only where its features were NaN `before` they were filled."""
     import pandas as pd
 
-    from saestack.data.columns import select_columns
+    from saestack.data.names import select_columns
 
     frame, names = frame.copy(), columns.used_names
     places = select_columns(pd.DataFrame([range(frame.shape[1])], columns=frame.columns), names)

@@ -81,7 +81,7 @@ class ParquetShards:
         return self.stream.whole([name])[name].reset_index(drop=True)
 
     def require(self, names: Sequence[str]) -> None:
-        from saestack.data.columns import list_names
+        from saestack.data.names import list_names
 
         if missing := [name for name in names if name not in self.names]:
             raise ValueError(

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from saestack.data import cells, clocks
-from saestack.data.columns import ColumnEncoder, select_columns
+from saestack.data.columns import ColumnEncoder
+from saestack.data.names import select_columns
 from saestack.data.windows import longest_step, unbroken_runs, window_names, window_rows
 
 

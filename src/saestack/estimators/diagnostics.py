@@ -1,9 +1,6 @@
 """Tell the user when a layer has learnt next to nothing."""
 
-import sys
-import traceback
-import warnings
-
+from saestack.errors import warn_user
 from saestack.training.layer import TrainedLayer
 
 
@@ -19,8 +16,4 @@ def warn_of_collapse(layer: TrainedLayer) -> None:
     if layer.suspects:
         name, causes = layer.stages[0].name.capitalize(), "; ".join(layer.suspects)
         message = f"{name} collapsed: {layer.diagnostics[0]}. Likely cause: {causes}."
-        inside = (
-            frame.f_globals.get("__name__", "").startswith(("saestack.", "sklearn."))
-            for frame, _ in traceback.walk_stack(sys._getframe())
-        )
-        warnings.warn(message, CollapseWarning, stacklevel=[*inside, False].index(False) + 1)
+        warn_user(CollapseWarning(message))

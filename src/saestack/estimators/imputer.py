@@ -166,7 +166,7 @@ class AutoencoderImputer(Estimator):
         return replace(scaling, offset=scaling.offset * is_number, scale=scale)
 
     def _scaled(self, rows: Floats, dtype: Any) -> Floats:
-        return replace(self.inputs_, keeps_gaps=True).prepare(dtype)(rows).clip(-_WILD, _WILD)
+        return self.inputs_.with_gaps().prepare(dtype)(rows).clip(-_WILD, _WILD)
 
     def _opinions(self, rows: Floats) -> Floats:
         # In float32, BLAS rounds a row by its place in the block. For a few, float64 costs nothing.

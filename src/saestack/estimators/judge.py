@@ -1,6 +1,6 @@
 """A detector's verdict on rows in users' units, which may have empty cells or new categories."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -49,10 +49,9 @@ class Cells:
 
     def scaled(self, rows: Floats) -> Floats:
         """With NaN for empty cells, unless whitening mixes the columns; then with medians."""
-        keeps_gaps = self.inputs.scaling.rotation is None
         # In float32, BLAS rounds a row by its place in the block. Here float64 costs nothing.
         dtype = np.float64 if rows.size <= _FEW_ELEMENTS and len(rows) <= 64 else None
-        return replace(self.inputs, keeps_gaps=keeps_gaps).prepare(dtype)(rows)
+        return self.inputs.with_gaps().prepare(dtype)(rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from saestack.data.columns import list_names
+from saestack.data.names import list_names
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from saestack.compute.arrays import Floats, Mask
-from saestack.network.distance import conjugate_gradients, row_dot
+from saestack.compute.codes import row_products
+from saestack.compute.rows import Positions
+from saestack.network.distance import conjugate_gradients
 
 NEIGHBOURS = 16
 RIDGE = 0.05  # of the mean squared distance to the neighbours
@@ -14,10 +15,8 @@ BEYOND = 1.0001  # weights reach 0 just past the last neighbour, in case all are
 LEAST_SQUARE = 1e-6
 STEPS = 3
 
-Index = NDArray[np.intp]
 
-
-def nearest(x: Floats, among: Floats, count: int, known: Mask | None = None) -> Index:
+def nearest(x: Floats, among: Floats, count: int, known: Mask | None = None) -> Positions:
     """The `count` rows `among` that are nearest to each row of x, in the cells that are `known`."""
     closeness = x @ among.T
     squares = np.vecdot(among, among) if known is None else known @ np.square(among.T)
@@ -25,7 +24,7 @@ def nearest(x: Floats, among: Floats, count: int, known: Mask | None = None) -> 
     return _largest(closeness, min(count, len(among)))
 
 
-def _largest(values: Floats, count: int) -> Index:
+def _largest(values: Floats, count: int) -> Positions:
     """Where each row's largest values are. They lie in the groups with the largest maxima."""
     n_rows, width = values.shape
     size = int((width / count / 2) ** 0.5)
@@ -47,7 +46,7 @@ class LocalCode:
     the atoms' weighted mean and covariance, the row is rebuilt as μ + C (C + λI)⁻¹ (x − μ).
     """
 
-    index: Index
+    index: Positions
     weights: Floats
     rebuilt: Floats
     spread: Floats
@@ -63,7 +62,7 @@ class LocalCode:
         weights /= weights.sum(axis=1, keepdims=True)
         to_mean = _mix(weights, offsets)
         offsets -= to_mean[:, None]
-        spread = row_dot(weights, squares)
+        spread = row_products(weights, squares)
         pulls = weights / (RIDGE * spread + LEAST_SQUARE)
 
         def along(v: Floats) -> Floats:  # C v / λ

@@ -9,6 +9,7 @@ from scipy.optimize import isotonic_regression
 from sklearn.utils.extmath import randomized_svd
 
 from saestack.compute.arrays import Array, Floats, Mask
+from saestack.compute.codes import row_products
 
 FILL_STEPS = 10
 TINY = 1e-20
@@ -127,16 +128,12 @@ class Precision:
         return np.asarray(conjugate_gradients(self, -self(centred), gaps / self.diagonal, n_steps))
 
 
-def row_dot(a: Floats, b: Floats) -> Floats:
-    return np.asarray(np.vecdot(a, b)[:, None])
-
-
 def conjugate_gradients(
     product: Callable[[Array], Array],
     residual: Array,
     preconditioner: Array,
     n_steps: int,
-    dot: Callable[[Array, Array], Array] = row_dot,
+    dot: Callable[[Array, Array], Array] = row_products,
     keep: Callable[[Array], Array] = lambda value: value,
 ) -> Array:
     """Solve product(z) = residual for each row, in the cells whose `preconditioner` isn't 0.

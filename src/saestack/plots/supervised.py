@@ -8,7 +8,7 @@ from matplotlib.colors import PowerNorm
 from numpy.typing import NDArray
 from scipy import sparse
 
-from saestack.data.columns import list_names
+from saestack.data.names import list_names
 from saestack.plots.drawing import (
     BLUE,
     INK,

@@ -4,8 +4,8 @@ import numpy as np
 
 from saestack.compute.arrays import Floats
 from saestack.compute.pieces import map_rows
-from saestack.compute.rows import Rows
-from saestack.network.atoms import NEIGHBOURS, Index, LocalCode, nearest
+from saestack.compute.rows import Positions, Rows
+from saestack.network.atoms import NEIGHBOURS, LocalCode, nearest
 from saestack.network.distance import Distance
 from saestack.network.layers import forward
 from saestack.network.network import Network
@@ -50,7 +50,7 @@ def shaped_views(trainer: Trainer, shape: Shape, x: Floats) -> tuple[FeatureView
     return tuple(FeatureView.learn((front,), x) for front in fronts)
 
 
-def _nearest_rows(points: Floats, x: Floats, count: int, n_jobs: int | None) -> Index:
+def _nearest_rows(points: Floats, x: Floats, count: int, n_jobs: int | None) -> Positions:
     return map_rows(lambda some: nearest(some, x, count), points, len(x), n_jobs)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from saestack.data.columns import list_names
+from saestack.data.names import list_names
 from saestack.estimators.evaluation import Evaluation, as_text
 from saestack.workflow.messages import count
 from saestack.workflow.outcome import Outcome

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
 from saestack.data.clocks import find_clock, find_clocks
-from saestack.data.columns import ColumnEncoder, list_names
+from saestack.data.columns import ColumnEncoder
 from saestack.data.files.table import ID_COLUMN, Table
+from saestack.data.names import list_names
 from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError, TargetWarning

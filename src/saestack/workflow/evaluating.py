@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from saestack.compute.rows import Positions
 from saestack.data import cells
-from saestack.data.columns import list_names
 from saestack.data.files.table import Table
 from saestack.data.inputs import Encoded
+from saestack.data.names import list_names
 from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError, TargetWarning, UnseenLabelWarning

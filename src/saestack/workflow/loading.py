@@ -12,7 +12,7 @@ from scipy import sparse
 
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
-from saestack.data.columns import ColumnEncoder, list_names, select_columns
+from saestack.data.columns import ColumnEncoder
 from saestack.data.files.reading import (
     estimate_memory,
     open_stream,
@@ -21,6 +21,7 @@ from saestack.data.files.reading import (
     variable_names,
 )
 from saestack.data.files.table import ReadOptions, Table
+from saestack.data.names import list_names, select_columns
 from saestack.data.roles import is_id_name
 from saestack.data.sources import Matrix
 from saestack.data.window_encoder import WindowEncoder

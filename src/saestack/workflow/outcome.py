@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Positions
 from saestack.data import cells
-from saestack.data.columns import list_names
+from saestack.data.names import list_names
 from saestack.data.targets import has_target
 from saestack.errors import ParameterError
 from saestack.estimators.evaluation import Evaluation, Scores

@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions, Rows
 from saestack.compute.runner import Runner
-from saestack.data.columns import list_names
+from saestack.data.names import list_names
 from saestack.data.roles import is_id_name
 from saestack.errors import DataWarning, LeakWarning, UnseenLabelWarning
 from saestack.training import logs

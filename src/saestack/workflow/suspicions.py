@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.data import cells
-from saestack.data.columns import ColumnEncoder, list_names
+from saestack.data.columns import ColumnEncoder
+from saestack.data.names import list_names
 from saestack.data.targets import warn_of_markers
 from saestack.errors import DataWarning, LeakWarning, TargetWarning
 

@@ -14,11 +14,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.compute.chunked import chunk_spans
-from saestack.data.columns import list_names
 from saestack.data.files.stores import HDF5_SUFFIXES
 from saestack.data.files.stream import Piece, as_frame
 from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
 from saestack.data.files.variables import Variable, list_variables
+from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 _DATA_NAMES = ("x", "data", "fea", "features")

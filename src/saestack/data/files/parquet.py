@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from saestack.data.columns import list_names
 from saestack.data.files.stores import shards
 from saestack.data.files.stream import Piece
 from saestack.data.files.table import ReadOptions, Table, import_extra, rows_in_chunk
+from saestack.data.names import list_names
 
 _INDEX = "__index_level_0__"
 INDEX_COLUMN = "Unnamed: 0"

@@ -13,7 +13,6 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from saestack.data.columns import list_names
 from saestack.data.files import arrays
 from saestack.data.files.formats import kind_of, reader_of
 from saestack.data.files.labels import Stored, add_labels, as_labels
@@ -23,6 +22,7 @@ from saestack.data.files.table import Layout, ReadOptions, Table
 from saestack.data.files.transposing import transposed
 from saestack.data.files.variables import list_variables
 from saestack.data.images import PICTURE_SUFFIXES
+from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 PathLike = str | os.PathLike[str]

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.io import wavfile
 
 from saestack.compute.arrays import Floats
-from saestack.data.columns import list_names
 from saestack.data.files.formats import kind_of, reader_of
 from saestack.data.files.stores import RECORDING_SUFFIXES
 from saestack.data.files.table import RECORDING_COLUMN, ReadOptions, Table, rows_in_chunk
 from saestack.data.files.variables import list_variables
 from saestack.data.images import find_files
+from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 _SEGMENT = 1024  # samples

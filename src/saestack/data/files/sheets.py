@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from saestack.data.columns import list_names
 from saestack.data.files import typed
 from saestack.data.files.footers import without_footer
 from saestack.data.files.header import find_top
 from saestack.data.files.table import ReadOptions, Table
+from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 

@@ -14,11 +14,11 @@ from scipy import io, sparse
 
 from saestack.compute.chunked import chunk_spans
 from saestack.compute.sparse import SparseBlock
-from saestack.data.columns import list_names
 from saestack.data.files.header import unique_names
 from saestack.data.files.idx import open_bytes
 from saestack.data.files.stream import Piece, Stream
 from saestack.data.files.table import ReadOptions, Table, import_extra, rows_in_chunk
+from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 _PIECE_ROWS = 64

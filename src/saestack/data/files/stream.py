@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from saestack.compute.chunked import Chunked
 from saestack.compute.rows import Positions
 from saestack.compute.sparse import SparseBlock
-from saestack.data.columns import ColumnEncoder, select_columns
+from saestack.data.columns import ColumnEncoder
+from saestack.data.names import select_columns
 from saestack.data.roles import role_of
 from saestack.data.sources import Matrix
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import pandas as pd
 
-from saestack.data.columns import list_names
 from saestack.data.files import typed
 from saestack.data.files.header import axes_among, unique_names
 from saestack.data.files.names import are_numbers, signs_of_names
 from saestack.data.files.table import ReadOptions, Table
+from saestack.data.names import list_names
 from saestack.data.roles import is_id_name
 from saestack.errors import ParameterError
 

@@ -15,9 +15,9 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from saestack.data.columns import list_names
 from saestack.data.files.table import import_extra
 from saestack.data.files.typed import FORMULA_START
+from saestack.data.names import list_names
 from saestack.storage.atomic import atomic_write, check_writable
 
 Frames = Iterator[pd.DataFrame]
