@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data import cells
 
@@ -25,13 +24,13 @@ def learn_labels(column: pd.Series) -> tuple[list[str], list[int]]:
     return sorted(labels), sorted(_checksums(rare))
 
 
-def label_codes(column: pd.Series, labels: list[str], rare: list[int]) -> NDArray[np.float64]:
+def label_codes(column: pd.Series, labels: list[str], rare: list[int]) -> cells.Numbers:
     """Return each cell's place among the labels: NaN if it is empty, and -1 if it is new."""
-    rows, texts = cells.distinct_texts(column)
-    codes = cells.category_codes(texts, labels).astype(np.float64)
+    rows, texts = cells.distinct(column)
+    codes = cells.places_among(texts, labels).astype(np.float64)
     if rare and (new := np.flatnonzero(codes < 0)).size:
-        codes[new[np.isin(_checksums(texts[new]), rare)]] = labels.index(OTHER)
-    codes[(texts.to_numpy() == "") | ((codes == 0) & (labels[0] == ""))] = np.nan
+        codes[new[np.isin(_checksums(texts[i] for i in new), rare)]] = labels.index(OTHER)
+    codes[np.array([not text for text in texts], bool) | ((codes == 0) & (not labels[0]))] = np.nan
     return codes[rows]
 
 

@@ -1,7 +1,5 @@
 """What one column's cells mean: numbers, dates or category labels, however they are typed."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 import warnings
@@ -16,6 +14,9 @@ from pandas.tseries.api import guess_datetime_format
 
 from saestack.errors import ParameterError
 
+Codes = NDArray[np.intp]
+Numbers = NDArray[np.float64]
+
 # Among numbers or dates these stand for an empty cell. Among words they are words.
 EMPTY_MARKS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none"}
@@ -24,7 +25,7 @@ EMPTY_MARKS = frozenset(
 )
 ISO_DATES = "ISO8601"
 TRUTH_VALUES = {"false": 0.0, "true": 1.0}
-_ISO_DATE = r"\d{4}[-/.]\d\d?[-/.]\d"
+_ISO_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d")
 _LOCAL_DATE = (
     r"(?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\w{0,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+"
     r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
@@ -35,7 +36,9 @@ _SHORT_YEAR = r"^(\d\d?[-/]\d\d?[-/]|\d\d?[-/ ][A-Za-z]{3}[-/ ]|\d\d\.\d\d\.)(\d
 _DURATION = re.compile(
     r"(?i)(?:(-?\d+) days?,? \+?)?(-?\d+):(\d\d)(?::(\d\d(?:\.\d+)?)|(\.\d+))? ?([ap]m)?"
 )
-_FEWEST_IN_ORDER = 20  # rows, which chance would not put in order
+ENOUGH_ROWS = 20
+"""Fewer rows may differ, or be in order, by chance."""
+_EPOCH, _SECOND = np.datetime64(0, "us"), np.timedelta64(1, "s")
 _SHORT_WORDS = frozenset({"no", "ok", "ng", "on", "y", "n"})
 
 
@@ -49,20 +52,28 @@ _NUMBER_WITH = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def clean_text(text: str) -> str:
     """Trim text, and spell its accents one way: macOS stores them as separate characters."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.rstrip("\0").strip())
 
 
-def distinct_texts(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+def distinct(column: pd.Series) -> tuple[Codes, list[str]]:
     """Return ``codes`` and ``texts`` such that ``texts[codes]`` is the column as trimmed text."""
     try:
-        codes, values = pd.factorize(column, use_na_sentinel=False)
+        codes, values = column.array.factorize()
     except TypeError:
         refuse_lists(column)
-    texts = ["" if pd.isna(value) else clean_text(str(value)) for value in values.tolist()]
+    texts = [clean_text(str(value)) for value in values.tolist()]
+    if (is_gap := codes < 0).any():
+        return np.where(is_gap, len(texts), codes), [*texts, ""]
+    return codes, texts
+
+
+def distinct_texts(column: pd.Series) -> tuple[Codes, pd.Series]:
+    """As `distinct`, with the texts as a Series."""
+    codes, texts = distinct(column)
     return codes, pd.Series(texts, dtype=object)
 
 
-def distinct_labels(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+def distinct_labels(column: pd.Series) -> tuple[Codes, pd.Series]:
     """As `distinct_texts`, with plain spaces, and "TCP" or "Tcp" spelt as most cells spell it."""
     codes, texts = distinct_texts(column)
     texts = texts.str.split().str.join(" ")
@@ -89,9 +100,9 @@ def are_codes(texts: Collection[str]) -> bool:
     return usual > 15 or any(text[0] == "0" and len(text) == usual > 1 for text in digits)
 
 
-def is_empty(texts: pd.Series) -> NDArray[np.bool_]:
+def is_empty(texts: Iterable[str]) -> NDArray[np.bool_]:
     """Tell which texts stand for an empty cell in a column of numbers or dates."""
-    return np.asarray(texts.str.lower().isin(EMPTY_MARKS))
+    return np.array([text.lower() in EMPTY_MARKS for text in texts], bool)
 
 
 def without_markers(frame: pd.DataFrame, missing: Sequence[str | float]) -> pd.DataFrame:
@@ -99,20 +110,19 @@ def without_markers(frame: pd.DataFrame, missing: Sequence[str | float]) -> pd.D
     if not len(missing):
         return frame
     words = [clean_text(str(marker)) for marker in missing]
-    numbers = np.array([_number(word.replace(",", ".")) for word in words])
+    numbers = parse_numbers(word.replace(",", ".") for word in words)
 
     def emptied(column: pd.Series) -> pd.Series:
         if column.dtype.kind in "iuf":
             return column.mask(column.isin(np.append(numbers, numbers.astype(np.float32))))
         codes, texts = distinct_texts(column)
-        return column.mask(
-            (texts.isin(words) | np.isin(parse_numbers(texts), numbers)).array[codes]
-        )
+        is_marker = texts.isin(words) | np.isin(parse_numbers(texts), numbers)
+        return column.mask(is_marker.array[codes])
 
     return frame.apply(emptied)
 
 
-def parse_numbers(texts: pd.Series) -> NDArray[np.float64]:
+def parse_numbers(texts: Iterable[str]) -> Numbers:
     """Return each text's number: 1 or 0 for true or false, seconds for 1:02:03, NaN for a word."""
     return np.array([_number(text) for text in texts], dtype=np.float64)
 
@@ -139,9 +149,10 @@ def decimal_mark(texts: Iterable[str]) -> tuple[str | None, dict[str, str]]:
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__), doubtful
 
 
-def parse_dates(texts: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
+def parse_dates(texts: Collection[str], form: str = ISO_DATES) -> Numbers:
     """Return the seconds since 1970 of each date in ISO or the given form, and NaN for others."""
-    seconds = _seconds(texts.where(texts.str.match(_ISO_DATE)), ISO_DATES)
+    iso = [text if _ISO_DATE.match(text) else None for text in texts]
+    seconds = _seconds(iso) if any(iso) else np.full(len(iso), np.nan)
     return seconds if form == ISO_DATES else np.fmax(seconds, _seconds(texts, form))
 
 
@@ -162,36 +173,35 @@ def date_forms(column: pd.Series) -> list[str]:
     times = {form: each[~np.isnan(each)] for form in forms for each in [parse_dates(texts, form)]}
     best = [form for form in forms if len(times[form]) == max(map(len, times.values()))]
     best = list({form.startswith("%m"): form for form in best}.values()) or [ISO_DATES]
-    if len(best) > 1 and len(column) >= _FEWEST_IN_ORDER:
+    if len(best) > 1 and len(column) >= ENOUGH_ROWS:
         # With the day and the month swapped, a log would leap about.
         steps = {form: np.diff(times[form], prepend=times[form][0]) for form in best}
         evenest = min(best, key=lambda form: abs(steps[form]).max())
-        return (
-            [evenest] if abs(steps[evenest].sum()) > 0.9 * abs(steps[evenest]).sum() - 1 else best
-        )
+        if abs(steps[evenest].sum()) > 0.9 * abs(steps[evenest]).sum() - 1:
+            return [evenest]
     return best
 
 
-def to_numbers(column: pd.Series) -> NDArray[np.float64]:
+def to_numbers(column: pd.Series) -> Numbers:
     """Return a column of numbers as floats, with NaN for empty cells; refuse any other word."""
     if column.dtype.kind in "biuf":
         return np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
     if column.dtype.kind == "m":
         return np.asarray(column.dt.total_seconds(), dtype=np.float64)
-    codes, texts = distinct_texts(column)
+    codes, texts = distinct(column)
     return spread(column, codes, texts, parse_numbers(texts), "a number")
 
 
-def to_seconds(column: pd.Series, form: str = ISO_DATES) -> NDArray[np.float64]:
+def to_seconds(column: pd.Series, form: str = ISO_DATES) -> Numbers:
     """Return dates as seconds since 1970 (UTC), in this form or any that leaves no doubt."""
     if column.dtype.kind == "M":
-        return _seconds(column)
-    codes, texts = distinct_texts(column)
+        return np.asarray((column.to_numpy("datetime64[us]") - _EPOCH) / _SECOND)
+    codes, texts = distinct(column)
     seconds = parse_dates(texts, form)
     if (np.isnan(seconds) & ~is_empty(texts)).any():
-        own = [parse_dates(texts, each) for each in date_forms(texts)]
-        seconds = np.where((own[0] == own[-1]) & ~np.isnan(own[0]), own[0], seconds)
-        rest = texts.where(np.isnan(seconds) & texts.str.match(_LOCAL_DATE))
+        own = [parse_dates(texts, each) for each in date_forms(pd.Series(texts))]
+        seconds = np.where(own[0] == own[-1], own[0], seconds)
+        rest = pd.Series(texts).where(lambda each: np.isnan(seconds) & each.str.match(_LOCAL_DATE))
         by_month, by_day = (_seconds(rest, "mixed", first) for first in (False, True))
         seconds = np.where(by_month == by_day, by_day, seconds)
     return spread(column, codes, texts, seconds, "a date such as 2024-01-31")
@@ -202,15 +212,20 @@ def as_dates(seconds: pd.Series) -> pd.Series:
     return (seconds.astype(np.float64) * 1e3).round().astype("datetime64[ms]")
 
 
-def category_codes(column: pd.Series, categories: Sequence[str]) -> NDArray[np.intp]:
+def category_codes(column: pd.Series, categories: Sequence[str]) -> Codes:
     """Return each cell's position in ``categories``, or -1 where it isn't one of them."""
-    codes, texts = distinct_texts(column)
-    exact = {label: position for position, label in enumerate(categories)}
+    codes, texts = distinct(column)
+    return places_among(texts, categories)[codes]
+
+
+def places_among(texts: list[str], labels: Sequence[str]) -> Codes:
+    """As `category_codes`, for trimmed texts."""
+    exact = {label: position for position, label in enumerate(labels)}
     # Another file may have had its "01" parsed as 1.0, or its "None" as an empty cell.
     others = {} if exact.keys() >= {*texts} else exact
     loose = {loose_key(label): position for label, position in reversed(others.items())}
     found = [exact[text] if text in exact else loose.get(loose_key(text), -1) for text in texts]
-    return np.array(found, dtype=np.intp)[codes]
+    return np.array(found, dtype=np.intp)
 
 
 def loose_key(text: str) -> str | float:
@@ -224,15 +239,10 @@ def loose_key(text: str) -> str | float:
 
 
 def spread(
-    column: pd.Series,
-    codes: NDArray[np.intp],
-    texts: pd.Series,
-    values: NDArray[np.float64],
-    expected: str,
-) -> NDArray[np.float64]:
+    column: pd.Series, codes: Codes, texts: list[str], values: Numbers, expected: str
+) -> Numbers:
     """Return ``values[codes]``, refusing a cell that is neither empty nor has a value."""
-    stray = (np.isnan(values) & ~is_empty(texts))[codes]
-    if stray.any():
+    if np.isnan(values).any() and (stray := (np.isnan(values) & ~is_empty(texts))[codes]).any():
         refuse_cell(column, int(stray.argmax()), expected)
     return values[codes]
 
@@ -273,10 +283,8 @@ def _duration(match: re.Match[str]) -> float:
     return float(match[1] or 0) * 86_400 + (-time if match[2][0] == "-" else time)
 
 
-def _seconds(
-    dates: pd.Series, form: str | None = None, dayfirst: bool = False
-) -> NDArray[np.float64]:
+def _seconds(texts: Iterable[str | None], form: str = ISO_DATES, dayfirst: bool = False) -> Numbers:
+    dates = pd.Index(texts, object)
     with warnings.catch_warnings(action="ignore"):  # of time zones by name
         parsed = pd.to_datetime(dates, format=form, dayfirst=dayfirst, utc=True, errors="coerce")
-    stamps = parsed.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
-    return np.asarray((stamps - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+    return np.asarray((parsed.to_numpy("datetime64[us]") - _EPOCH) / _SECOND)

@@ -1,17 +1,14 @@
 """Tell the column that gives a log's rows their time, and which way it runs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data import cells
-from saestack.data.roles import ENOUGH_ROWS
+from saestack.data.cells import ENOUGH_ROWS
 
 # "date" must stand alone, since "sales_to_date" is a measurement.
 _CLOCK_NAME = re.compile(r"(?i)^date$|(^|[\W_])(time[ _]?stamp|(date|unix)[ _]?time)($|[\W_])")
@@ -32,7 +29,7 @@ class Clock(NamedTuple):
     name: str
     form: str = cells.ISO_DATES
 
-    def seconds(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+    def seconds(self, frame: pd.DataFrame) -> cells.Numbers:
         """Each row's time. A later table may have it as its index, or lack it and get NaN."""
         named = [name for name in frame if str(name).casefold() == self.name.casefold()]
         column = frame[named[0]] if named else frame.index.to_series()
@@ -58,9 +55,8 @@ def find_clocks(frame: pd.DataFrame, *, or_elapsed: bool = True) -> Iterator[Clo
         if dtype.kind not in "OM" and not is_named:
             continue
         if direction(frame[name]) or (or_elapsed and _is_elapsed_time(frame[name])):
-            yield (
-                Clock(name, cells.date_forms(frame[name])[0]) if dtype.kind == "O" else Clock(name)
-            )
+            form = cells.date_forms(frame[name])[0] if dtype.kind == "O" else cells.ISO_DATES
+            yield Clock(name, form)
 
 
 def direction(column: pd.Series) -> int:
@@ -96,7 +92,7 @@ def _is_named_as_clock(numbers: pd.Series) -> bool:
     return bool(_CLOCK_NAME.search(name) or (_VAGUE_NAME.fullmatch(name) and (numbers > 1e9).any()))
 
 
-def _trend(times: NDArray[np.float64]) -> int:
+def _trend(times: cells.Numbers) -> int:
     steps = np.diff(times[~np.isnan(times)])
     later, earlier = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     is_steady = min(later, earlier) <= _STRAY_SHARE * (later + earlier)

@@ -1,27 +1,23 @@
 """Turn a table's columns into a matrix of numbers, and back."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Floats, Mask
 from saestack.data import cells, units
 from saestack.data.categories import label_codes, learn_labels
-from saestack.data.names import column_names, list_names, refuse_repeats, select_columns
+from saestack.data.names import column_names, find_columns, list_names, select_columns
 from saestack.data.roles import is_id_name, roles_of
 from saestack.data.sources import Expansion
 from saestack.errors import ParameterError
 
 _MOST_INDICATOR_CELLS = 2**24
-_SETTABLE_ROLES = ("number", "category", "date", "id")
-ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*")
-"""A first column without a name holds the names of the rows, as pandas and R save them."""
 _ROWS_FOR_MEDIAN = 10_000
 _DATE_MARGIN = 0.25  # of their span: as far ahead as the held-out end of a log is tested
 
@@ -65,7 +61,7 @@ class ColumnEncoder:
     date_columns: dict[str, str]
     boolean_columns: list[str]
     categories: dict[str, list[str]]
-    fill_values: NDArray[np.float64]
+    fill_values: cells.Numbers
     n_filled: int
     unit_columns: dict[str, str] = field(default_factory=dict, kw_only=True)
     rare_labels: dict[str, list[int]] = field(default_factory=dict, kw_only=True)
@@ -74,10 +70,9 @@ class ColumnEncoder:
 
     def __post_init__(self) -> None:
         if self.categories and len(self.fill_values):
-            codes = self.fill_values[self._starts()[:-1]]
-            for place, name in enumerate(self.used_names):
-                if name in self.categories:
-                    codes[place] = cells.category_codes(pd.Series([""]), self.categories[name])[0]
+            codes = self.fill_values[self.starts[:-1]]
+            for name, place in self._label_places.items():
+                codes[place] = cells.places_among([""], self.categories[name])[0]
             self.fill_values = self._expanded(codes[None])[0]
 
     @classmethod
@@ -86,7 +81,7 @@ class ColumnEncoder:
         frame: pd.DataFrame,
         roles: Mapping[str, str] | None = None,
         missing: Sequence[str | float] = (),
-    ) -> ColumnEncoder:
+    ) -> Self:
         """Learn the encoding from training rows.
 
         Parameters
@@ -104,9 +99,9 @@ class ColumnEncoder:
                 "At least one of each is needed."
             )
         names = column_names(frame)
-        refuse_repeats(names, names)
+        find_columns(names, names)  # refuses a name that repeats
         frame = cells.without_markers(frame.set_axis(names, axis=1), missing)
-        found = _settled_roles(frame, roles or {})
+        found = roles_of(frame, roles or {})
 
         def having(role: str) -> list[str]:
             return [name for name in names if found[name] == role]
@@ -135,11 +130,11 @@ class ColumnEncoder:
         return encoder.relearn(frame)
 
     @classmethod
-    def for_numbers(cls, names: list[str]) -> ColumnEncoder:
+    def for_numbers(cls, names: list[str]) -> Self:
         """Return the encoding that takes these columns as they are, and fills no empty cell."""
         return cls(names, [], [], {}, [], {}, np.full(len(names), np.nan), 0)
 
-    def relearn(self, frame: pd.DataFrame) -> ColumnEncoder:
+    def relearn(self, frame: pd.DataFrame) -> Self:
         """Return an encoding with the same roles, and the categories and medians of other rows."""
         if (is_empty := frame.isna().all(axis=1).to_numpy()).any() and not is_empty.all():
             frame = frame[~is_empty]
@@ -152,23 +147,30 @@ class ColumnEncoder:
             fill_values=np.empty(0),
             date_limits={},
         )
-        values, widths = encoder._values(frame), np.diff(encoder._starts())
+        values = encoder._values(frame)
         for name in self.date_columns:
-            dates = values[:, self.used_names.index(name)]
-            if len(dates := dates[~np.isnan(dates)]):
-                margin = _DATE_MARGIN * float(np.ptp(dates))
-                encoder.date_limits[name] = [
-                    float(dates.min()) - margin,
-                    float(dates.max()) + margin,
-                ]
-        n_empty = np.isnan(values).sum(axis=0)[~np.isin(self.used_names, list(labels))].sum()
-        return replace(encoder, fill_values=_medians(values).repeat(widths), n_filled=int(n_empty))
+            dates = pd.Series(values[:, self.used_names.index(name)])
+            if (margin := _DATE_MARGIN * (dates.max() - dates.min())) >= 0:
+                limits = dates.min() - margin, dates.max() + margin
+                encoder.date_limits[name] = list(map(float, limits))
+        n_empty = np.delete(np.isnan(values).sum(axis=0), [*self._label_places.values()]).sum()
+        fill_values = medians(values).repeat(np.diff(encoder.starts))
+        return replace(encoder, fill_values=fill_values, n_filled=int(n_empty))
 
-    @property
+    @cached_property
     def used_names(self) -> list[str]:
         """The columns that a later table must have."""
         unused = {*self.id_columns, *self.empty_columns}
         return [name for name in self.input_names if name not in unused]
+
+    @cached_property
+    def starts(self) -> cells.Codes:
+        """The first feature of each used column, and then the number of features."""
+        return np.cumsum([0, *(len(self.categories.get(name, "1")) for name in self.used_names)])
+
+    @cached_property
+    def _label_places(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.used_names) if name in self.categories}
 
     @property
     def feature_names(self) -> list[str]:
@@ -184,14 +186,14 @@ class ColumnEncoder:
     @property
     def sources(self) -> list[str]:
         """The column that each output column comes from."""
-        once = np.repeat(self.used_names, np.diff(self._starts()))
+        once = np.repeat(self.used_names, np.diff(self.starts))
         return list(np.resize(once, len(self.feature_names)).tolist())  # windows repeat them
 
     @property
-    def indicator_mask(self) -> NDArray[np.bool_]:
+    def indicator_mask(self) -> Mask:
         """Which output columns are 0/1 indicators of a category."""
         is_category = [name in self.categories for name in self.used_names]
-        return np.repeat(is_category, np.diff(self._starts()))
+        return np.repeat(is_category, np.diff(self.starts))
 
     @property
     def is_passthrough(self) -> bool:
@@ -240,7 +242,7 @@ class ColumnEncoder:
             return self.encode(frame, fill=False)
         return Expansion(self._values(frame), self._expanded, len(self.fill_values))
 
-    def empty_rows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+    def empty_rows(self, frame: pd.DataFrame) -> Mask:
         """Mark the rows in which every column that gives a feature is empty."""
         used = cells.without_markers(select_columns(frame, self.used_names), self.missing)
         is_text = np.array([dtype.kind == "O" for dtype in used.dtypes])
@@ -253,98 +255,65 @@ class ColumnEncoder:
 
     def decode(self, matrix: ArrayLike) -> pd.DataFrame:
         """Return features as the columns in `used_names`; a category is its largest indicator."""
-        matrix, names = np.asarray(matrix), self.used_names
-        starts = self._starts()
+        matrix, starts = np.asarray(matrix), self.starts
         if matrix.ndim != 2 or matrix.shape[1] != starts[-1]:
             raise ValueError(f"Expected {starts[-1]} features a row, got shape {matrix.shape}.")
-        frame = pd.DataFrame(matrix[:, starts[:-1]], columns=names)
-        for name, start in zip(names, starts, strict=False):
-            if name in self.categories:
-                labels = np.array([label or None for label in self.categories[name]], dtype=object)
-                frame[name] = labels[matrix[:, start : start + len(labels)].argmax(axis=1)]
+        frame = pd.DataFrame(matrix[:, starts[:-1]], columns=self.used_names)
+        for name, place in self._label_places.items():
+            labels = np.array([label or None for label in self.categories[name]], dtype=object)
+            frame[name] = labels[matrix[:, starts[place] : starts[place + 1]].argmax(axis=1)]
         for name in self.date_columns:
             frame[name] = cells.as_dates(frame[name])
         for name in self.boolean_columns:
             frame[name] = frame[name] >= 0.5
         return frame
 
-    def _starts(self) -> NDArray[np.intp]:
-        """Return the first feature of each used column, then the number of features."""
-        return np.cumsum([0, *(len(self.categories.get(name, "1")) for name in self.used_names)])
-
     def _values(self, frame: pd.DataFrame) -> Floats:
         """One number for each cell of the used columns; for a label, its place among the labels."""
-        names = self.used_names
-        frame = cells.without_markers(select_columns(frame, names), self.missing)
-        dtypes = frame.dtypes.tolist()
+        frame = cells.without_markers(select_columns(frame, self.used_names), self.missing)
+        dtypes = dict(zip(self.used_names, frame.dtypes.tolist(), strict=True))
+        numeric = {t for t in {*dtypes.values()} if isinstance(t, np.dtype) and t.kind in "biuf"}
         special = {*self.categories, *self.date_columns}
-        plain = np.array(
-            [
-                isinstance(dtype, np.dtype) and dtype.kind in "biuf" and name not in special
-                for name, dtype in zip(names, dtypes, strict=True)
-            ]
+        is_plain = [dtype in numeric and name not in special for name, dtype in dtypes.items()]
+        is_narrow = not self.date_columns and all(
+            dtype in numeric and np.can_cast(dtype, np.float32)
+            for dtype in {dtype for name, dtype in dtypes.items() if name not in special}
         )
-        narrow = all(
-            name in self.categories or (is_plain and dtype.itemsize <= 2 + 2 * (dtype.kind == "f"))
-            for name, dtype, is_plain in zip(names, dtypes, plain, strict=True)
-        )
-        float_type = np.float32 if narrow else np.float64
-        values: Floats = (frame if plain.all() else frame.iloc[:, plain]).to_numpy(float_type)
-        if not plain.all():
-            numbers, values = values, np.empty(frame.shape, float_type)
-            values[:, plain] = numbers
-        for place in np.flatnonzero(~plain):
-            name, column = names[place], frame.iloc[:, place]
-            if name in self.categories:
-                rare = self.rare_labels.get(name, [])
-                values[:, place] = label_codes(column, self.categories[name], rare)
-            elif name in self.date_columns:
-                seconds = cells.to_seconds(column, self.date_columns[name])
-                values[:, place] = seconds.clip(*self.date_limits.get(name, (-np.inf, np.inf)))
-            else:
-                values[:, place] = units.to_numbers(column, self.unit_columns.get(name))
+        float_type = np.float32 if is_narrow else np.float64
+        if all(is_plain):
+            values: Floats = frame.to_numpy(float_type)
+        else:
+            values, plain = np.empty(frame.shape, float_type), np.flatnonzero(is_plain)
+            values[:, plain] = frame.take(plain, axis=1).to_numpy(float_type)
+            for place in np.flatnonzero(np.logical_not(is_plain)).tolist():
+                values[:, place] = self._parsed(self.used_names[place], frame.iloc[:, place])
         if (infinite := np.isinf(values)).any():
             row, place = np.unravel_index(infinite.argmax(), values.shape)
             cells.refuse_cell(frame.iloc[:, place], int(row), "a finite number, not infinity,")
         return values
 
+    def _parsed(self, name: str, column: pd.Series) -> cells.Numbers:
+        if name in self.categories:
+            return label_codes(column, self.categories[name], self.rare_labels.get(name, []))
+        if name in self.date_columns:
+            seconds = cells.to_seconds(column, self.date_columns[name])
+            return seconds.clip(*self.date_limits.get(name, (-np.inf, np.inf)))
+        return units.to_numbers(column, self.unit_columns.get(name))
+
     def _expanded(self, values: Floats) -> Floats:
         """Turn the result of `_values` into features, with an indicator for each label."""
         if not self.categories:
             return values
-        starts = self._starts()
+        starts = self.starts
         matrix = np.zeros((len(values), starts[-1]), values.dtype)
         matrix[:, starts[:-1]] = values
-        for place, name in enumerate(self.used_names):
-            if name in self.categories:
-                codes, indicators = values[:, place], matrix[:, starts[place] : starts[place + 1]]
-                rows = np.flatnonzero(codes >= 0)
-                indicators[:, 0] = 0
-                indicators[rows, codes[rows].astype(np.intp)] = 1
-                indicators[np.isnan(codes)] = np.nan
+        for place in self._label_places.values():
+            codes, indicators = values[:, place], matrix[:, starts[place] : starts[place + 1]]
+            rows = np.flatnonzero(codes >= 0)
+            indicators[:, 0] = 0
+            indicators[rows, codes[rows].astype(np.intp)] = 1
+            indicators[np.isnan(codes)] = np.nan
         return matrix
-
-
-def _settled_roles(frame: pd.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
-    """The role of every column: the one given, or else the one that its values suggest."""
-    for name, role in given.items():
-        if str(name) not in frame:
-            has = list_names(column_names(frame))
-            raise ParameterError(f"{name!r} has a role, but is none of {has}.", "roles")
-        if role not in _SETTABLE_ROLES and "%" not in role:
-            raise ParameterError(
-                f"The role of {name!r} must be {list_names(_SETTABLE_ROLES)} or a form of dates "
-                f"such as '%d/%m/%Y', got {role!r}.",
-                "roles",
-            )
-    unnamed = filter(ROW_NAMES.fullmatch, column_names(frame))
-    roles = {name: "id" for name in unnamed if frame[name].dtype.kind in "iuf"}
-    roles |= {str(name): role for name, role in given.items()}
-    rest = frame.drop(columns=list(roles)) if roles else frame
-    found = dict(zip(column_names(rest), roles_of(rest), strict=True))
-    if list(found.values()) == ["id"] and rest.dtypes.iloc[0].kind in "iuf" and not given:
-        found = dict.fromkeys(found, "number")  # x = 0, 1, 2… alone can only be meant as a feature
-    return roles | found
 
 
 def _date_form(column: pd.Series) -> str:
@@ -359,14 +328,15 @@ def _date_form(column: pd.Series) -> str:
     return form
 
 
-def _medians(matrix: Floats) -> NDArray[np.float64]:
-    # A random sample, since evenly spaced rows could fall in step with a periodic signal.
-    sample = matrix
-    if len(matrix) > _ROWS_FOR_MEDIAN:
-        rows = np.random.default_rng(0).choice(len(matrix), _ROWS_FOR_MEDIAN, replace=False)
-        sample = matrix[np.sort(rows)]
-    medians: NDArray[np.float64] = np.median(sample, axis=0).astype(np.float64)
-    for feature in np.flatnonzero(np.isnan(medians)):
-        values = matrix[~np.isnan(matrix[:, feature]), feature]
-        medians[feature] = np.median(values) if len(values) else 0
-    return medians
+def medians(rows: Floats) -> cells.Numbers:
+    """Each column's median, its empty cells aside; 0 if it has no others."""
+    sample = rows
+    if len(rows) > _ROWS_FOR_MEDIAN:  # at random: even steps could fall in with a periodic signal
+        sample = rows[np.random.default_rng(0).choice(len(rows), _ROWS_FOR_MEDIAN, replace=False)]
+    counts = np.count_nonzero(~np.isnan(sample), axis=0)
+    middles = np.sort(sample, axis=0)[[(counts - 1) // 2, counts // 2], np.arange(len(counts))]
+    found = (middles.astype(np.float64) / 2).sum(axis=0)
+    for column in np.flatnonzero(counts == 0):
+        values = rows[~np.isnan(rows[:, column]), column]
+        found[column] = np.median(values) if len(values) else 0
+    return np.asarray(found)

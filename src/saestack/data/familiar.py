@@ -5,14 +5,19 @@ Nothing here can fire on the training rows as a whole, since every limit lies ou
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from saestack.compute.arrays import Floats, Mask
+from saestack.data.columns import ColumnEncoder
 from saestack.data.matrices import as_frame
+from saestack.data.names import list_names, select_columns
+from saestack.data.roles import is_id_name
 from saestack.data.scaling import Scaling
 from saestack.data.sources import Matrix
+from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import (
     EmptyColumnWarning,
     LeftOutWarning,
@@ -20,11 +25,6 @@ from saestack.errors import (
     ShortPastWarning,
     UnseenLabelWarning,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from saestack.data.columns import ColumnEncoder
 
 _SAMPLE_ROWS = 200
 _GOLDEN = (5**0.5 - 1) / 2
@@ -52,7 +52,7 @@ class Familiar:
     is_filled: Mask
 
     @classmethod
-    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix | None) -> "Familiar":
+    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix | None) -> Self:
         """From each feature's least and greatest value, its `scale`, and the rows if in memory."""
         low, high = low.astype(float), high.astype(float)
         with np.errstate(all="ignore"):
@@ -71,13 +71,10 @@ class Familiar:
         return cls(*limits, small / _FAR, np.isnan(sample).mean(axis=0) < 0.5)
 
     @classmethod
-    def of_scaling(cls, scaling: Scaling, n_rows: int, is_free: Mask) -> "Familiar":
+    def of_scaling(cls, scaling: Scaling, n_rows: int, is_free: Mask) -> Self:
         """For a model file that holds no limits. No row lies over √n deviations from the mean."""
-        is_free = (
-            is_free
-            | (scaling.method == "none")
-            | (scaling.squash is not None and scaling.squash > 0)
-        )
+        is_squashed = scaling.squash is not None and scaling.squash > 0
+        is_free = is_free | is_squashed | (scaling.method == "none")
         margin = np.where(is_free, np.inf, max(3 * _FAR, n_rows**0.5) * scaling.scale)
         limits = np.nan_to_num([scaling.offset - margin, scaling.offset + margin])
         return cls(limits[0], limits[1], np.zeros(len(margin)), np.ones(len(margin), bool))
@@ -98,7 +95,7 @@ class Familiar:
         return Familiar(lower, upper, pooled(self.tiny, np.minimum), self.is_filled)
 
     def warn(
-        self, rows: Floats, columns: "ColumnEncoder | None", n_cells: int, *, of_range: bool
+        self, rows: Floats, columns: ColumnEncoder | None, n_cells: int, *, of_range: bool
     ) -> None:
         """Warn of features that are empty, or in other units, in some `n_cells` of the rows."""
         rows = _spread(rows, max(n_cells // rows.shape[1], _FEWEST_ROWS))
@@ -115,21 +112,17 @@ class Familiar:
                 names, listed = _names(is_empty, columns)
                 message = f"There are no values of {listed}, so the model goes without."
                 EmptyColumnWarning(message, None, names).give()
-        if of_range and is_far.any():
+        if of_range and np.count_nonzero(is_far):
             names, listed = _names(is_far, columns)
             message = f"Some values of {listed} are far outside those that the model was trained "
             message += "on. Check that they are in the same units."
             RangeWarning(message, None, names).give()
 
 
-def warn_of_unseen_labels(
-    rows: Floats, columns: "ColumnEncoder", frame: "pd.DataFrame | None"
-) -> None:
+def warn_of_unseen_labels(rows: Floats, columns: ColumnEncoder, frame: pd.DataFrame | None) -> None:
     """Warn of categories that set no indicator in `rows`, the features of `frame` if given."""
-    from saestack.data.names import list_names, select_columns
-
     newest = rows[:, -len(columns.fill_values) :]  # the last moment of a window
-    is_blank = np.add.reduceat(newest, columns._starts()[:-1], axis=1) == 0
+    is_blank = np.add.reduceat(newest, columns.starts[:-1], axis=1) == 0
     for position in np.flatnonzero(is_blank.any(axis=0)):
         known = columns.categories.get(name := columns.used_names[position])
         if known and columns.rare_labels.get(name) != []:
@@ -140,30 +133,23 @@ def warn_of_unseen_labels(
             UnseenLabelWarning(f"{message}. It knows {list_names(known)}.", None, [name]).give()
 
 
-def warn_of_left_out(columns: "ColumnEncoder", asked_for: Container[str] = ()) -> None:
+def warn_of_left_out(columns: ColumnEncoder, asked_for: Container[str] = ()) -> None:
     """Warn of columns that are no features, unless their names show that the user knows."""
-    from saestack.data.names import list_names
-    from saestack.data.roles import is_id_name
-
-    if names := [
-        name for name in columns.id_columns if not (is_id_name(name) or name in asked_for)
-    ]:
+    unasked = (name for name in columns.id_columns if name not in asked_for)
+    if names := [name for name in unasked if not is_id_name(name)]:
         message = f"Left out as IDs, since later rows won't have their values: {list_names(names)}."
         LeftOutWarning(message, "roles", names).give()
     if names := columns.empty_columns:
         LeftOutWarning(f"Left out as empty: {list_names(names)}.", None, names).give()
 
 
-def warn_of_short_past(columns: "ColumnEncoder | None", X: object) -> None:
+def warn_of_short_past(columns: ColumnEncoder | None, X: object) -> None:
     """Warn if more than the first few rows of a long table lack the past that windows need."""
-    if columns is None or not hasattr(columns, "has_past"):
+    if not isinstance(columns, WindowEncoder):
         return
-    import pandas as pd
-
     frame = as_frame(X)
-    has_past = columns.has_past(
-        pd.DataFrame(X, columns=columns.input_names) if frame is None else frame
-    )
+    frame = pd.DataFrame(X, columns=columns.input_names) if frame is None else frame
+    has_past = columns.has_past(frame)
     if has_past.mean() < 0.9:
         message = f"{(~has_past).sum():,} of the {len(has_past):,} rows lack the earlier rows of "
         message += "their window, so their results are poor. saestack.Live carries the past."
@@ -177,10 +163,8 @@ def _spread(rows: Floats, n_rows: int) -> Floats:
     return rows[(np.arange(n_rows) * _GOLDEN % 1 * len(rows)).astype(np.intp)]
 
 
-def _names(is_odd: Mask, columns: "ColumnEncoder | None") -> tuple[list[str], str]:
+def _names(is_odd: Mask, columns: ColumnEncoder | None) -> tuple[list[str], str]:
     """The user's columns behind these features, and the first few in words."""
-    from saestack.data.names import list_names
-
     sources = np.arange(len(is_odd)) if columns is None else np.array(columns.sources)
     names = list(map(str, dict.fromkeys(sources[is_odd].tolist())))
     return names, "column " * (columns is None) + list_names(names)

@@ -1,16 +1,14 @@
 """Keep filled values within what a column can hold, and write them as its other cells are."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from saestack.compute.arrays import Floats, Mask
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from saestack.data.columns import ColumnEncoder
+from saestack.data import cells, units
+from saestack.data.columns import ColumnEncoder
+from saestack.data.names import column_names, find_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +34,12 @@ class Domain:
 
 
 def filled_frame(
-    frame: "pd.DataFrame", columns: "ColumnEncoder", before: Floats, after: Floats
-) -> "pd.DataFrame":
+    frame: pd.DataFrame, columns: ColumnEncoder, before: Floats, after: Floats
+) -> pd.DataFrame:
     """A copy of `frame`, changed only where its features were NaN `before` they were filled."""
-    import pandas as pd
-
-    from saestack.data.names import select_columns
-
-    frame, names = frame.copy(), columns.used_names
-    places = select_columns(pd.DataFrame([range(frame.shape[1])], columns=frame.columns), names)
-    decoded, starts = columns.decode(after), columns._starts()
-    for name, place, start in zip(names, places.iloc[0], starts, strict=False):
+    frame, names, decoded = frame.copy(), columns.used_names, columns.decode(after)
+    places = find_columns(column_names(frame), names)
+    for name, place, start in zip(names, places, columns.starts, strict=False):
         if (gaps := np.isnan(before[:, start]) & ~np.isnan(after[:, start])).any():
             column = frame.iloc[:, place]
             values = _as_cells(decoded[name][gaps], column, columns, name)
@@ -58,7 +51,7 @@ def as_text(value: object) -> str:
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def _with_values(column: "pd.Series", gaps: Mask, values: "pd.Series") -> "pd.Series":
+def _with_values(column: pd.Series, gaps: Mask, values: pd.Series) -> pd.Series:
     """A copy of the column, of the same type, with these values in its gaps."""
     kind = column.dtype.kind
     if column.dtype.name == "category":
@@ -74,14 +67,8 @@ def _with_values(column: "pd.Series", gaps: Mask, values: "pd.Series") -> "pd.Se
     return column
 
 
-def _as_cells(
-    values: "pd.Series", column: "pd.Series", columns: "ColumnEncoder", name: str
-) -> "pd.Series":
+def _as_cells(values: pd.Series, column: pd.Series, columns: ColumnEncoder, name: str) -> pd.Series:
     """Decoded values, spelt as `column` spells its own."""
-    import pandas as pd
-
-    from saestack.data import cells, units
-
     if name in columns.categories or name in columns.boolean_columns:
         own = column.cat.categories if column.dtype.name == "category" else column.dropna().unique()
 

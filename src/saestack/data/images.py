@@ -1,11 +1,8 @@
 """Pictures as arrays of numbers from 0 to 1."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
-from importlib.resources import as_file, files
 from pathlib import Path
 
 import numpy as np
@@ -60,13 +57,7 @@ def load_photos() -> list[NDArray[np.float32]]:
 
     They are public domain or CC0; ``photos/CREDITS.txt`` in the package names their makers.
     """
-    entries = (files("saestack.data") / "photos").iterdir()
-    photos = []
-    for entry in sorted(entries, key=lambda entry: entry.name):
-        if entry.name.endswith(".jpg"):
-            with as_file(entry) as path:
-                photos.append(load_picture(path))
-    return photos
+    return load_pictures(Path(__file__).with_name("photos"))
 
 
 def find_pictures(folder: Path) -> list[Path]:

@@ -3,28 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
 from saestack.compute.arrays import Floats
 from saestack.compute.chunked import Chunked
 from saestack.compute.rows import Rows
 from saestack.compute.sparse import SparseBlock
+from saestack.data.columns import ColumnEncoder, medians
 from saestack.data.familiar import Familiar, warn_of_left_out, warn_of_unseen_labels
 from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
 from saestack.data.scaling import Scaling
 from saestack.data.sources import Expansion, Matrix
 from saestack.data.stored import ParquetShards
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from saestack.data.columns import ColumnEncoder
-
 _FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
-_MEDIAN_ROWS = 1024
+_SAMPLE_ROWS = 1024
 _DEVIATIONS = 6
 _REACH = 0.25  # of a column's range: how far beyond it a reconstruction may lie
 _CHECKED_CELLS, _CHECKED_TABLE_CELLS = 2**13, 2**20  # little beside the work on either
@@ -37,7 +34,7 @@ class Encoded(NamedTuple):
     """
 
     matrix: object
-    columns: "ColumnEncoder | None"
+    columns: ColumnEncoder | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +60,7 @@ class Inputs:
         The limits of the training rows, beyond which later ones get a warning.
     """
 
-    columns: "ColumnEncoder | None"
+    columns: ColumnEncoder | None
     scaling: Scaling
     fill: Floats | None = None
     dtype: str = "float32"
@@ -73,14 +70,14 @@ class Inputs:
     reach: Floats | None = None
 
     @classmethod
-    def of_columns(cls, columns: "ColumnEncoder", *, has_names: bool = True) -> "Inputs":
+    def of_columns(cls, columns: ColumnEncoder, *, has_names: bool = True) -> Self:
         """The inputs of a table with this encoding, not yet scaled."""
         n_features = len(columns.feature_names)
         fill = np.resize(columns.fill_values, n_features)  # once for each moment of a window
         return cls(columns, Scaling.identity(n_features), fill, has_names=has_names)
 
     @classmethod
-    def learn(cls, X: object, more: object = None) -> "Inputs":
+    def learn(cls, X: object, more: object = None) -> Self:
         """Learn X's columns, but no scaling. ``more`` rows may show values that X lacks."""
         if isinstance(X, Encoded):
             return cls.learn(X.matrix) if X.columns is None else cls.of_columns(X.columns)
@@ -88,25 +85,19 @@ class Inputs:
         frame, extra = X.sample() if isinstance(X, ParquetShards) else as_frame(X), as_frame(more)
         if frame is None:
             return cls(None, Scaling.identity(as_matrix(X).shape[1]))
-        import pandas as pd
-
-        from saestack.data.columns import ColumnEncoder
-
         if extra is not None and frame.columns.is_unique and {*frame} <= {*extra}:
             frame = pd.concat([frame, extra[frame.columns]], ignore_index=True)
         has_names = all(isinstance(name, str) for name in frame.columns)
         warn_of_left_out(columns := ColumnEncoder.learn(frame))
         return cls.of_columns(columns, has_names=has_names)
 
-    def with_medians(self, raw: Rows) -> "Inputs":
+    def with_medians(self, raw: Rows) -> Self:
         """These inputs, with the medians of a sample of ``raw`` for an array's empty cells."""
         if raw.is_sparse:  # most of a column is zero
             return replace(self, fill=np.zeros(self.n_features))
-        x = np.sort(raw.sample(_MEDIAN_ROWS, np.random.default_rng(0)).block().x, axis=0)
-        middles = np.count_nonzero(~np.isnan(x), axis=0) // 2  # NaN sorts last
-        return replace(self, fill=np.nan_to_num(x[middles, np.arange(x.shape[1])].astype(float)))
+        return replace(self, fill=medians(_sample(raw)))
 
-    def reaching(self, low: Floats, high: Floats, raw: Rows) -> "Inputs":
+    def reaching(self, low: Floats, high: Floats, raw: Rows) -> Self:
         """These inputs, with a reach that takes in each feature's ends, and any earlier reach.
 
         It has no margin below zero. Undoing a squash magnifies an error the more, the farther out
@@ -115,9 +106,9 @@ class Inputs:
         margin, squash = _REACH * (high - low), self.scaling.squash
         limits = np.array([np.maximum(low - margin, np.where(low < 0, -np.inf, 0)), high + margin])
         if squash is not None:
-            heavy, sample = squash > 0, raw.sample(_MEDIAN_ROWS, np.random.default_rng(0))
+            heavy = squash > 0
             unit = np.maximum(-low, high)[heavy] + 1e-300  # so that no square overflows
-            x = np.asarray(sample.block().x)[:, heavy] / unit
+            x = _sample(raw)[:, heavy] / unit
             bounds = x.mean(axis=0) + np.outer([-1, 1], _DEVIATIONS * x.std(axis=0))
             limits[:, heavy] = (bounds * unit).clip(low[heavy], high[heavy])
         low, high = limits
@@ -127,9 +118,8 @@ class Inputs:
 
     def restore(self, scaled: Floats, rows: Floats | None = None) -> Floats:
         """Return a reconstruction in the user's units. Counts get the totals of their `rows`."""
-        restored = self.scaling.inverse_transform(
-            scaled, None if rows is None else self.filled(rows)
-        )
+        totals_of = None if rows is None else self.filled(rows)
+        restored = self.scaling.inverse_transform(scaled, totals_of)
         return restored if self.reach is None else restored.clip(*self.reach, out=restored)
 
     @property
@@ -171,8 +161,6 @@ class Inputs:
                 f"{self.n_columns} features as input. Pass the training columns.{swapped}"
             )
         if columns is not None and needs_encoding:
-            import pandas as pd
-
             return self.matrix(pd.DataFrame(X, columns=columns.input_names).infer_objects())
         return matrix
 
@@ -181,19 +169,19 @@ class Inputs:
 
         Rows that are made or read on demand are looked at then.
         """
-        if self.familiar is None:
-            return matrix
+        if isinstance(matrix, np.ndarray):
+            return self._with_warnings(matrix, of_range, as_frame(X))
         warn = partial(self._with_warnings, of_range=of_range)
         if type(matrix) is Chunked:  # not a Dask array, whose warnings would stay on its workers
             chunks = [partial(_then, chunk, warn) for chunk in matrix.chunks]
             return Chunked(chunks, matrix.sizes, matrix.shape[1])
         if isinstance(matrix, Expansion):
             return replace(matrix, expand=partial(_then, matrix.expand, warn))
-        return warn(matrix, as_frame(X))
+        return matrix
 
     def _with_warnings(
-        self, rows: Matrix, frame: "pd.DataFrame | None" = None, *, of_range: bool
-    ) -> Matrix:
+        self, rows: Floats, of_range: bool, frame: pd.DataFrame | None = None
+    ) -> Floats:
         if self.familiar and isinstance(rows, np.ndarray) and rows.size:
             n_cells = _CHECKED_CELLS if frame is None else _CHECKED_TABLE_CELLS
             self.familiar.warn(rows, self.columns, n_cells, of_range=of_range)
@@ -205,7 +193,7 @@ class Inputs:
         """Return some rows of `matrix` with no empty cell."""
         return _filled(rows, self.fill)
 
-    def with_gaps(self) -> "Inputs":
+    def with_gaps(self) -> Self:
         """Return inputs that keep empty cells as NaN, unless the scaling mixes the columns."""
         return replace(self, keeps_gaps=self.scaling.rotation is None)
 
@@ -223,22 +211,26 @@ class Prepare:
     fill: Floats | None = None
     keeps_gaps: bool = False
 
+    @np.errstate(all="ignore")
     def __call__(self, rows: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            scaled = self.scaling.transform(rows, self.dtype)
-            if _is_moderate(scaled):
-                return scaled
-            whole = _filled(rows, self.fill)
-            scaled = self.scaling.transform(whole, self.dtype)
-            if not _is_moderate(scaled):
-                refuse_non_finite(whole)
-                scaled = np.asarray(self.scaling.transform(whole)).clip(-_FARTHEST, _FARTHEST)
+        scaled = self.scaling.transform(rows, self.dtype)
+        if _is_moderate(scaled):
+            return scaled
+        whole = _filled(rows, self.fill)
+        scaled = self.scaling.transform(whole, self.dtype)
+        if not _is_moderate(scaled):
+            refuse_non_finite(whole)
+            scaled = np.asarray(self.scaling.transform(whole)).clip(-_FARTHEST, _FARTHEST)
         if self.keeps_gaps and not isinstance(scaled, SparseBlock):
             scaled = np.where(np.isnan(rows), np.nan, scaled)
         return scaled.astype(self.dtype, copy=False)
 
 
-def _then(make: Callable[..., Floats], use: Callable[[Floats], Matrix], *args: object) -> Floats:
+def _sample(rows: Rows) -> Floats:
+    return np.asarray(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
+
+
+def _then(make: Callable[..., Floats], use: Callable[[Floats], Floats], *args: object) -> Floats:
     return np.asarray(use(make(*args)))
 
 

@@ -1,31 +1,22 @@
 """Check what users pass as X and as weights, and see it as a matrix."""
 
 import os
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
 from saestack.compute.chunked import Chunked, streaming_room
 from saestack.compute.cluster import DaskMatrix
+from saestack.compute.device import is_tensor
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.compute.sparse import SparseBlock
-from saestack.data.activations import on_host
-from saestack.data.sources import (
-    Concatenation,
-    Expansion,
-    Matrix,
-    in_chunks,
-    is_in_memory,
-)
+from saestack.data.sources import Concatenation, Expansion, Matrix, in_chunks, is_in_memory
 from saestack.data.stored import open_matrix
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FULL = 0.99
 
@@ -34,11 +25,11 @@ def opened(X: object) -> object:
     return open_matrix(X) if isinstance(X, str | os.PathLike) else X
 
 
-def as_frame(X: object) -> "pd.DataFrame | None":
+def as_frame(X: object) -> pd.DataFrame | None:
     """X as a pandas DataFrame if it is a table with named columns, or else None."""
     if isinstance(X, np.ndarray):
         return None
-    if "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame):
+    if isinstance(X, pd.DataFrame):
         return X
     return X.to_pandas() if hasattr(X, "columns") and hasattr(X, "to_pandas") else None
 
@@ -64,6 +55,26 @@ def as_matrix(X: Any) -> Matrix:
     block = SparseBlock.of(checked)
     # One with hardly a zero is sparse only in its format, and is made dense a block at a time.
     return block if checked.nnz < _FULL * block.size else Concatenation([block])
+
+
+def on_host(X: Any) -> Any:
+    """A torch tensor, from any device, as a NumPy array, and any bfloat16 as float32."""
+    is_bfloat16 = str(getattr(X, "dtype", "")).endswith("bfloat16")
+    if is_tensor(X):
+        X = X.detach().cpu()
+        return (X.float() if is_bfloat16 else X).numpy(force=True)
+    return X.astype(np.float32) if is_bfloat16 else X
+
+
+def by_last_axis(X: Any, width: int | None = None) -> object:
+    """X with a row for each place along all its other axes, if such rows have this `width`."""
+    rows = X = on_host(X)
+    if isinstance(X, str | os.PathLike):
+        rows = open_matrix(X, layout="cube")
+    elif len(getattr(X, "shape", ())) > 2 and 0 not in X.shape:
+        reshapes = hasattr(X, "reshape")
+        rows = X.reshape(-1, X.shape[-1]) if reshapes else in_chunks(X, len(X.shape) - 1)
+    return rows if width is None or getattr(rows, "shape", ())[-1:] == (width,) else X
 
 
 def _stored(X: Any) -> Matrix:

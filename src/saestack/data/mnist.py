@@ -1,16 +1,16 @@
 """The MNIST digits of LeCun, Cortes and Burges."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from saestack.data.files.idx import read_idx
+
+Digits = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 _N_TRAIN = 60_000
 
@@ -36,28 +36,21 @@ def load_mnist(folder: str | os.PathLike[str] | None = None) -> Mnist:
         ``train-images-idx3-ubyte.gz``. Without it, scikit-learn fetches the data from OpenML
         and keeps a copy.
     """
-    if folder is None:
-        images, digits = _fetch()
-        return Mnist(
-            *_as_rows(images[:_N_TRAIN], digits[:_N_TRAIN]),
-            *_as_rows(images[_N_TRAIN:], digits[_N_TRAIN:]),
-        )
-    return Mnist(*_read(Path(folder), "train"), *_read(Path(folder), "t10k"))
-
-
-def _fetch() -> tuple[NDArray[Any], NDArray[Any]]:
+    if folder is not None:
+        return Mnist(*_read(Path(folder), "train"), *_read(Path(folder), "t10k"))
     from sklearn.datasets import fetch_openml
 
     try:
-        images, digits = fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False)
+        fetched = fetch_openml("mnist_784", version=1, return_X_y=True, as_frame=False)
     except OSError as error:
         raise OSError(
             f"MNIST couldn't be fetched from OpenML ({error}). Give a folder with its IDX files."
         ) from error
-    return images, digits
+    X, y = _as_rows(*fetched)
+    return Mnist(X[:_N_TRAIN], y[:_N_TRAIN], X[_N_TRAIN:], y[_N_TRAIN:])
 
 
-def _read(folder: Path, part: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def _read(folder: Path, part: str) -> Digits:
     images = read_idx(_find(folder, f"{part}-images-idx3-ubyte"))
     digits = read_idx(_find(folder, f"{part}-labels-idx1-ubyte"))
     if digits.shape != images.shape[:1]:
@@ -74,8 +67,6 @@ def _find(folder: Path, name: str) -> Path:
     raise FileNotFoundError(f"{folder} has no file {name} or {name}.gz.")
 
 
-def _as_rows(
-    images: NDArray[Any], digits: NDArray[Any]
-) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def _as_rows(images: NDArray[np.generic], digits: NDArray[np.generic]) -> Digits:
     pixels = np.divide(images.reshape(len(images), -1), 255, dtype=np.float32)
     return pixels, digits.astype(np.int64)

@@ -18,30 +18,29 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name in frame.columns.tolist()]
 
 
-def refuse_repeats(names: list[str], wanted: list[str]) -> None:
-    counts = Counter(names)
-    if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
-        raise ValueError(f"More than one column is named {list_names(repeated)}. Rename them.")
-
-
 def select_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     """Return the columns of these names, whatever their order, letter case and padding."""
     names = column_names(frame)
-    if names == wanted:
-        return frame
-    refuse_repeats(names, wanted)
+    return frame if names == wanted else frame.take(find_columns(names, wanted), axis=1)
+
+
+def find_columns(names: list[str], wanted: list[str]) -> list[int]:
+    """Return the position among `names` of each of `wanted`, which must be there once."""
     positions = {name: position for position, name in enumerate(names)}
+    counts = Counter(names if len(positions) < len(names) else ())
+    if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
+        raise ValueError(f"More than one column is named {list_names(repeated)}. Rename them.")
     if not positions.keys() >= set(wanted):
         # Another export may have "Flow " or "1100.0". Spare columns only, and only one match.
         spare = positions.keys() - set(wanted)
         keys = {name: cells.loose_key(cells.clean_text(name)) for name in [*wanted, *spare]}
-        counts, spelling = Counter(keys.values()), {keys[name]: name for name in spare}
+        n_alike, spelling = Counter(keys.values()), {keys[name]: name for name in spare}
         for name in wanted:
-            if keys[name] in spelling and counts[keys[name]] == 2:
+            if keys[name] in spelling and n_alike[keys[name]] == 2:
                 positions.setdefault(name, positions[spelling[keys[name]]])
     if missing := [name for name in wanted if name not in positions]:
         raise ValueError(
             f"The data lacks the column{'s' * (len(missing) > 1)} {list_names(missing)}, which "
             f"the model was trained on. It has {list_names(names)}."
         )
-    return frame.iloc[:, [positions[name] for name in wanted]]
+    return [positions[name] for name in wanted]

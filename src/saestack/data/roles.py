@@ -1,18 +1,22 @@
 """Decide from a column's values alone what it is: numbers, dates, categories or an identifier."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data import cells, units
+from saestack.data.cells import ENOUGH_ROWS
+from saestack.data.names import column_names, list_names
+from saestack.errors import ParameterError
 
 Role = Literal["number", "boolean", "date", "category", "id", "empty"]
 
+_SETTABLE_ROLES = ("number", "category", "date", "id")
+ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*")
+"""A first column without a name holds the names of the rows, as pandas and R save them."""
 # "id" must be a word of its own ("user_id", "MouseID"), so that "acid" and "HUMID" don't match.
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id([_.-]| \w))|[a-z0-9]I[dD]$"
@@ -25,8 +29,6 @@ _DECORATED_NUMBER = (
     r"(\s*[-)*%$€£]|\s[^\W\d]{1,3}|\s*±.*)?"
 )
 _WRITTEN_VECTOR = r"\[[-+\d.,e\s]{50,}\]"  # as an embedding is in a CSV file
-ENOUGH_ROWS = 20
-"""Fewer rows may differ, or be in order, by chance."""
 _LONG_COUNT = 200  # more than years or ages run to, so it may start anywhere
 _LONGEST_SCALE = 30
 _ROWS_A_LABEL = 5
@@ -38,14 +40,33 @@ def is_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def roles_of(frame: pd.DataFrame) -> list[Role]:
-    """Return the role of each column, with no closer look at those that are plainly numbers."""
+def roles_of(frame: pd.DataFrame, given: Mapping[str, str]) -> dict[str, str]:
+    """The role of every column: the one given, or else the one that its values suggest."""
+    names, roles = column_names(frame), {str(name): role for name, role in given.items()}
+    for name, role in roles.items():
+        if name not in names:
+            has = list_names(names)
+            raise ParameterError(f"{name!r} has a role, but is none of {has}.", "roles")
+        if role not in _SETTABLE_ROLES and "%" not in role:
+            raise ParameterError(
+                f"The role of {name!r} must be {list_names(_SETTABLE_ROLES)} or a form of dates "
+                f"such as '%d/%m/%Y', got {role!r}.",
+                "roles",
+            )
+    unnamed = filter(ROW_NAMES.fullmatch, names)
+    roles = {name: "id" for name in unnamed if frame[name].dtype.kind in "iuf"} | roles
+    # The first rows show that most columns of numbers are no counters.
     is_plain = np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
     top = frame.iloc[:ENOUGH_ROWS, is_plain].to_numpy(np.float64, na_value=np.nan)
     steps = np.diff(np.sort(top, axis=0), axis=0)
     may_count = ~(steps < 1).any(axis=0) & (np.nansum(steps, axis=0) < 1.5 * len(frame))
+    # x = 0, 1, 2… alone can only be meant as a feature.
+    may_count &= bool(given) or len(names) - len(roles) > 1
     is_plain[is_plain] = ~may_count & (abs(top) < 1e15).any(axis=0)
-    return ["number" if plain else role_of(frame.iloc[:, i]) for i, plain in enumerate(is_plain)]
+    return {
+        name: roles.get(name) or ("number" if plain else role_of(frame[name]))
+        for name, plain in zip(names, is_plain, strict=True)
+    }
 
 
 def role_of(column: pd.Series) -> Role:
@@ -64,7 +85,7 @@ def role_of(column: pd.Series) -> Role:
     return plain.get(kind) or _role_of_text(column)
 
 
-def _counts_rows(values: NDArray[np.float64]) -> bool:
+def _counts_rows(values: cells.Numbers) -> bool:
     """A counter stays one after the rows are shuffled and up to a third of them held out."""
     values = values[np.isfinite(values)]
     return bool(

@@ -72,10 +72,10 @@ class Scaling:
 
     def transform(self, X: ArrayLike, dtype: DTypeLike = np.float64) -> Floats:
         """Scale rows. A large offset is removed before the cast to ``dtype``."""
-        if sparse.issparse(X):  # for users, who get an array whatever the method
-            return np.asarray(self._transform_sparse(SparseBlock.of(X), dtype))
         if isinstance(X, SparseBlock):
             return self._transform_sparse(X, dtype)  # type: ignore[no-any-return]
+        if not isinstance(X, np.ndarray) and sparse.issparse(X):  # users always get an array
+            return np.asarray(self._transform_sparse(SparseBlock.of(X), dtype))
         if self.is_identity:
             return np.asarray(X, dtype=dtype)
         if self.usual_total is not None:

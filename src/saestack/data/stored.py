@@ -3,19 +3,18 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import methodcaller
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from saestack.data.columns import ColumnEncoder
+from saestack.data.files.stream import Stream
+from saestack.data.names import list_names
+from saestack.data.roles import ROW_NAMES
 from saestack.data.sources import Matrix
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from saestack.data.columns import ColumnEncoder
-    from saestack.data.files.stream import Stream
 
 
 def open_matrix(
@@ -41,7 +40,7 @@ def open_matrix(
         For three axes or more: whether a row is all that follows the first axis, as a picture is,
         or only the last, as a token is in (batch, sequence, width).
     """
-    from saestack.data.files.reading import open_stream
+    from saestack.data.files.reading import open_stream  # the readers are slow to import
 
     path, drop = Path(path), [drop] if isinstance(drop, str) else list(drop)
     stream = open_stream(path, variable=variable, layout=layout)
@@ -71,34 +70,25 @@ def open_matrix(
 class ParquetShards:
     """Parquet files, read a row group at a time and encoded as a DataFrame would be."""
 
-    stream: "Stream"
+    stream: Stream
     names: list[str]
     drop: list[str]
 
-    def column(self, name: str) -> "pd.Series":
+    def column(self, name: str) -> pd.Series:
         """Read one whole column, such as the target."""
         self.require([name])
         return self.stream.whole([name])[name].reset_index(drop=True)
 
     def require(self, names: Sequence[str]) -> None:
-        from saestack.data.names import list_names
-
         if missing := [name for name in names if name not in self.names]:
             raise ValueError(
                 f"The data has no column {list_names(missing)}. It has {list_names(self.names)}."
             )
 
-    def sample(self) -> "pd.DataFrame":
+    def sample(self) -> pd.DataFrame:
         """Rows from all over the data, to learn its columns from."""
-        return replace(self.stream, tidy=partial(_without, self.drop)).sample()
+        return replace(self.stream, tidy=methodcaller("drop", columns=self.drop)).sample()
 
-    def matrix(self, columns: "ColumnEncoder | None") -> Matrix:
-        from saestack.data.columns import ColumnEncoder
-        from saestack.data.files.parquet import INDEX_COLUMN
-
-        names = [name for name in self.names if name not in (*self.drop, INDEX_COLUMN)]
+    def matrix(self, columns: ColumnEncoder | None) -> Matrix:
+        names = [name for name in self.names if not (name in self.drop or ROW_NAMES.match(name))]
         return self.stream.features(columns or ColumnEncoder.for_numbers(names))
-
-
-def _without(names: list[str], frame: "pd.DataFrame") -> "pd.DataFrame":
-    return frame.drop(columns=names)

@@ -25,7 +25,7 @@ def is_label(column: pd.Series, label: object) -> Mask:
     """Mark the cells that hold a label, however either is typed: 1 is 1.0, and OK is ok."""
     codes, texts = cells.distinct_texts(column)
     text = cells.clean_text(str(label))
-    number = cells.parse_numbers(pd.Series([text]))[0]
+    number = cells.parse_numbers([text])[0]
     same = (texts.str.casefold() == text.casefold()) | (cells.parse_numbers(texts) == number)
     return np.asarray(same)[codes]
 

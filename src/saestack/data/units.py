@@ -3,15 +3,12 @@
 A column's *form* is an example of how its cells are typed: "$1.5", "1,5 kg", or "1h 5m".
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data import cells
 
@@ -55,9 +52,9 @@ def are_names(texts: pd.Series, is_many: bool = False) -> bool:
     return bool(not is_measured and texts.str.fullmatch(_NUMBERED_NAME).mean() > 0.5)
 
 
-def _span_seconds(texts: pd.Series) -> NDArray[np.float64]:
+def _span_seconds(texts: list[str]) -> cells.Numbers:
     """The seconds of each duration such as "5h 18m", "2 days", "PT45M" or "90"; or else NaN."""
-    parts = texts.str.extract(f"^{_SPAN}$", re.IGNORECASE).astype(float)
+    parts = pd.Series(texts, dtype=object).str.extract(f"^{_SPAN}$", re.IGNORECASE).astype(float)
     seconds = (parts * [86_400, 3600, 60, 1]).sum(axis=1, min_count=1)
     return np.asarray(np.fmax(seconds.to_numpy(), cells.parse_numbers(texts)))
 
@@ -108,12 +105,12 @@ def unit_of(column: pd.Series) -> str:
     return "" if are_names(texts) else "".join(common_unit(texts) or "")
 
 
-def to_numbers(column: pd.Series, form: str | None) -> NDArray[np.float64]:
+def to_numbers(column: pd.Series, form: str | None) -> cells.Numbers:
     """As `cells.to_numbers`, for cells of this form or without a unit. "12%" is 0.12."""
     if form is None or column.dtype.kind != "O":
         return cells.to_numbers(column)
     before, example, after = split(form)
-    codes, texts = cells.distinct_texts(column)
+    codes, texts = cells.distinct(column)
     if form == SPAN_FORM:
         return cells.spread(column, codes, texts, _span_seconds(texts), "a duration")
     unit, parts = before + after, [split(text) for text in texts]

@@ -1,7 +1,5 @@
 """Spectral whitening of photographs."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 

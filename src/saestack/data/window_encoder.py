@@ -1,14 +1,14 @@
 """A column encoding that gives each row of a signal its recent past."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from saestack.compute.arrays import Floats, Mask
+from saestack.compute.rows import Positions
 from saestack.data import cells, clocks
 from saestack.data.columns import ColumnEncoder
 from saestack.data.names import select_columns
@@ -42,12 +42,12 @@ class WindowEncoder(ColumnEncoder):
     @classmethod
     def over(
         cls, columns: ColumnEncoder, window: int, group_column: str | None, frame: pd.DataFrame
-    ) -> WindowEncoder:
+    ) -> Self:
         """Add windows to an encoding that was learnt from `frame`, less the group column."""
-        self = cls(**vars(columns), window=window, group_column=group_column)
-        if group_column is not None:
-            self.input_names = [group_column, *self.input_names]
-            self.id_columns = [group_column, *self.id_columns]
+        learnt = {each.name: getattr(columns, each.name) for each in fields(columns)}
+        for name in ("input_names", "id_columns") if group_column is not None else ():
+            learnt[name] = [group_column, *learnt[name]]
+        self = cls(**learnt, window=window, group_column=group_column)
         if clock := clocks.find_clock(frame[columns.input_names]):
             self.clock_column, self.clock_form = clock
             self.longest_step = longest_step(clock.seconds(frame), self._groups(frame), window)
@@ -59,7 +59,7 @@ class WindowEncoder(ColumnEncoder):
         return window_names(super().feature_names, self.window)
 
     @property
-    def indicator_mask(self) -> NDArray[np.bool_]:
+    def indicator_mask(self) -> Mask:
         """Which output columns are 0/1 indicators of a category."""
         return np.tile(super().indicator_mask, self.window)
 
@@ -69,15 +69,15 @@ class WindowEncoder(ColumnEncoder):
         return False
 
     def encode(
-        self, frame: pd.DataFrame, rows: NDArray[np.intp] | None = None, *, fill: bool = True
-    ) -> NDArray[np.floating[Any]]:
+        self, frame: pd.DataFrame, rows: Positions | None = None, *, fill: bool = True
+    ) -> Floats:
         """Return the window that ends at each row of a table, or only at the positions ``rows``."""
         self._refuse_newest_first(frame)
         members = window_rows(self._runs(frame), self.window)
         members = members if rows is None else members[rows]
         return super().encode(frame, fill=fill)[members].reshape(len(members), -1)
 
-    def matrix(self, frame: pd.DataFrame) -> NDArray[np.floating[Any]]:
+    def matrix(self, frame: pd.DataFrame) -> Floats:
         """Return every row's window, with NaN for empty cells."""
         return self.encode(frame, fill=False)
 
@@ -85,7 +85,7 @@ class WindowEncoder(ColumnEncoder):
         """Return the last moment of each window as the table's columns."""
         return super().decode(np.asarray(matrix)[:, -len(self.fill_values) :])
 
-    def has_past(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+    def has_past(self, frame: pd.DataFrame) -> Mask:
         """Mark the rows that have a whole window in this table, with no gap in time."""
         runs = self._runs(frame)
         return np.asarray(pd.Series(runs).groupby(runs).cumcount() >= self.window - 1)
@@ -116,14 +116,14 @@ class WindowEncoder(ColumnEncoder):
                     "Sort the rows from the oldest."
                 )
 
-    def _runs(self, frame: pd.DataFrame) -> NDArray[np.intp]:
+    def _runs(self, frame: pd.DataFrame) -> Positions:
         return unbroken_runs(self._times(frame), self._groups(frame), self.longest_step)
 
-    def _times(self, frame: pd.DataFrame) -> NDArray[np.float64] | None:
+    def _times(self, frame: pd.DataFrame) -> cells.Numbers | None:
         name = self.clock_column
         return None if name is None else clocks.Clock(name, self.clock_form).seconds(frame)
 
-    def _groups(self, frame: pd.DataFrame) -> NDArray[np.intp]:
+    def _groups(self, frame: pd.DataFrame) -> Positions:
         if self.group_column is None:
             return np.zeros(len(frame), np.intp)
         codes, texts = cells.distinct_texts(select_columns(frame, [self.group_column]).iloc[:, 0])

@@ -1,11 +1,9 @@
 """Sliding windows over a signal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import product
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from saestack.compute.arrays import Floats
+from saestack.compute.rows import Positions
 from saestack.data import cells
 
 
@@ -68,12 +68,11 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name, value in [("length", self.length), ("step", self.step)]:
             if not isinstance(value, Integral) or value < 1:
                 raise ValueError(f"{name} must be a whole number of rows from 1 up, got {value!r}.")
-        self.longest_step_ = longest_step(
-            _seconds(X), self._split(X, None, reset=True)[1], self.length
-        )
+        groups = self._split(X, None, reset=True)[1]
+        self.longest_step_ = longest_step(_seconds(X), groups, self.length)
         return self
 
-    def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> NDArray[Any]:
+    def transform(self, X: ArrayLike, groups: ArrayLike | None = None) -> Floats:
         """Return the windows, of shape (n_windows, length * n_channels).
 
         ``groups``, one label for each row, does the work of ``group_column``.
@@ -91,11 +90,11 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit_transform(
         self, X: ArrayLike, y: object = None, groups: ArrayLike | None = None
-    ) -> NDArray[Any]:
+    ) -> Floats:
         """Fit, then return the windows as `transform` does."""
         return self.fit(X).transform(X, groups)
 
-    def end_rows(self, X: ArrayLike, groups: ArrayLike | None = None) -> NDArray[np.intp]:
+    def end_rows(self, X: ArrayLike, groups: ArrayLike | None = None) -> Positions:
         """Return the position in ``X`` of each window's last row: ``y[end_rows]`` lines up."""
         check_is_fitted(self)
         return self._window_rows(X, self._split(X, groups, reset=False)[1])[:, -1]
@@ -123,7 +122,7 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _split(
         self, X: ArrayLike, groups: ArrayLike | None, *, reset: bool
-    ) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    ) -> tuple[Floats, Positions]:
         """Return the channels as floats, and a number for each row's group."""
         checks = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
         if self.group_column is None:
@@ -140,12 +139,12 @@ class Windows(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"groups has shape {labels.shape}, but X has {len(signal)} rows.")
         return signal, pd.factorize(labels, use_na_sentinel=False)[0]
 
-    def _window_rows(self, X: ArrayLike, groups: NDArray[np.intp]) -> NDArray[np.intp]:
+    def _window_rows(self, X: ArrayLike, groups: Positions) -> Positions:
         runs = unbroken_runs(_seconds(X), groups, self.longest_step_)
         return window_rows(runs, self.length, step=self.step, pad=self.pad)
 
 
-def _seconds(X: ArrayLike) -> NDArray[np.float64] | None:
+def _seconds(X: ArrayLike) -> Floats | None:
     index = getattr(X, "index", None)
     return cells.to_seconds(pd.Series(index)) if isinstance(index, pd.DatetimeIndex) else None
 
@@ -156,9 +155,7 @@ def window_names(channels: Iterable[str], length: int) -> list[str]:
     return [f"{name}[{t}]" for t, name in product(moments, channels)]
 
 
-def window_rows(
-    codes: NDArray[np.intp], length: int, *, step: int = 1, pad: bool = True
-) -> NDArray[np.intp]:
+def window_rows(codes: Positions, length: int, *, step: int = 1, pad: bool = True) -> Positions:
     """Return each window's rows, of shape (n_windows, length), ordered by their last.
 
     `codes` number each row's signal.
@@ -176,7 +173,7 @@ def window_rows(
     return np.asarray(order[places])
 
 
-def longest_step(times: NDArray[np.float64] | None, groups: NDArray[np.intp], length: int) -> float:
+def longest_step(times: Floats | None, groups: Positions, length: int) -> float:
     """The longest step of a clock that is no gap; or 0 if the clock shows none.
 
     A step that many windows of this `length` would hold, such as a weekend, is no gap.
@@ -186,9 +183,7 @@ def longest_step(times: NDArray[np.float64] | None, groups: NDArray[np.intp], le
     return 1.5 * float(np.quantile(steps, 1 - 0.5 / length, method="lower")) if len(steps) else 0.0
 
 
-def unbroken_runs(
-    times: NDArray[np.float64] | None, groups: NDArray[np.intp], longest: float
-) -> NDArray[np.intp]:
+def unbroken_runs(times: Floats | None, groups: Positions, longest: float) -> Positions:
     """Return a number for each row, which changes with its group and at each gap in time."""
     if times is None or not longest:
         return groups
@@ -196,5 +191,5 @@ def unbroken_runs(
     return np.asarray(groups * len(groups) + n_gaps, np.intp)
 
 
-def _steps(times: NDArray[np.float64], groups: NDArray[np.intp]) -> NDArray[np.float64]:
+def _steps(times: Floats, groups: Positions) -> Floats:
     return np.asarray(pd.Series(times).groupby(groups).diff().abs(), float)

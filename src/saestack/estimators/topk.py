@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from saestack.compute.arrays import Array, Floats
 from saestack.compute.codes import Codes
 from saestack.compute.rows import Rows
-from saestack.data.activations import by_last_axis, on_host
+from saestack.data.matrices import by_last_axis, on_host
 from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import Bounds
 from saestack.data.sources import Matrix
