@@ -48,3 +48,13 @@ def test_windows_never_hold_the_future():
     assert windows.encode(log).shape == (200, 3)
     with pytest.raises(ValueError, match="'time' has the newest row first"):
         windows.encode(log[::-1])
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d %H:%M:%S UTC", "%Y%m%dT%H%M%S", "%d.%m.%Y %H:%M:%S,%f", "%Y-%m-%d %H:%M:%S,%f"],
+)
+def test_the_timestamps_of_databases_and_loggers_are_no_ids(form):
+    times = pd.date_range("2024-03-01", periods=60, freq="h")
+    log = log_of(times.strftime(form))
+    assert ColumnEncoder.learn(log).encode(log)[:, 0].tolist() == [t.timestamp() for t in times]

@@ -92,3 +92,10 @@ def test_no_random_table_loses_a_row(tmp_path):
         values = rng.choice([-1, 0, 0, 0, 1, 2], (rng.integers(3, 30), rng.integers(1, 4)))
         pd.DataFrame(values).add_prefix("x").to_csv(tmp_path / "t.csv", index=False)
         assert read_table(tmp_path / "t.csv").n_rows == len(values)
+
+
+def test_totals_of_numbers_with_a_unit_are_left_out(table, tmp_path):
+    table.loc[90] = ["Total", *table[NUMBERS].sum()]
+    table[NUMBERS] = table[NUMBERS].map("${:,.2f}".format)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert read_table(tmp_path / "t.csv").n_rows == 90

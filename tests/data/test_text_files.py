@@ -274,3 +274,32 @@ def test_a_transposed_table_has_no_sample_made_of_ids_or_of_a_second_axis(tmp_pa
         frame = read_table(tmp_path / "t.csv", transpose=True).frame
         assert frame.columns[1:].tolist() == names.iloc[:, 0].astype(str).tolist()
         assert frame.iloc[:, 1:].to_numpy().tolist() == table.to_numpy().T.tolist()
+
+
+LOG = "".join(f"2024-03-05 10:{minute:02},{minute / 8},{minute % 7}\n" for minute in range(30))
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "time,flow,speed\n,m3/h,\n",
+        "time,flow,speed\nUTC,N,knots\n",
+        "time,flow,speed\nDescription,Feed flow,Pump speed\nUnits,m3/h,rpm\n",
+        "TOA5,CR1000,1234,Std.32,Table1\ntime,flow,speed\nTS,Deg C,%\n,Avg,Smp\n",
+    ],
+)
+def test_rows_that_describe_the_columns_are_left_out(saved, top):
+    expected = read_table(saved("time,flow,speed\n" + LOG)).frame
+    table = read_table(saved(top + LOG))
+    assert_frame_equal(table.frame, expected)
+    assert "below the names" in table.notes[-1]
+
+
+@pytest.mark.parametrize("first", ["2024-03-05 09:59,Bad,Off", ",Bad,Bad", ",<0.1,<0.5"])
+def test_a_first_row_of_failed_readings_is_data(saved, first):
+    text = f"time,flow,speed\n{first}\n{LOG}2024-03-05 11:00,<0.1,3\n"
+    assert read_table(saved(text)).n_rows == 32
+
+
+def test_a_remark_below_a_column_of_times_is_left_out(saved):
+    assert read_table(saved(f"time,flow,speed\n{LOG}\n(30 rows affected)\n")).n_rows == 30

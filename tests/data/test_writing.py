@@ -93,3 +93,8 @@ def test_wide_codes_come_back_exactly(ids, tmp_path):
     found = read_table(tmp_path / "codes.csv").frame
     np.testing.assert_array_equal(found.iloc[:, -12:].to_numpy(np.float32), codes)
     assert not ids or found["id"].fillna("").tolist() == [name or "" for name in ids]
+
+
+def test_a_carriage_return_starts_no_row(tmp_path):
+    write_table(pd.DataFrame({"a": ["x\r=1+1", "y"], "n": [1, 2]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == b'a,n\n"x\n=1+1",1\ny,2\n'

@@ -14,9 +14,9 @@ from scipy import sparse
 
 from saestack.cli.messages import into_pipe
 from saestack.data.files.folders import write_pictures
+from saestack.data.files.formats import files_of
 from saestack.data.files.header import unique_names
 from saestack.data.files.reading import count_rows, open_stream
-from saestack.data.files.stores import files_of
 from saestack.data.files.table import Table
 from saestack.data.files.writing import (
     SPARSE_SUFFIXES,

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from saestack.data.columns import ColumnEncoder
+from saestack.data.files.formats import files_of
 from saestack.data.files.reading import read_chunks
-from saestack.data.files.stores import files_of
 from saestack.data.files.table import Table
 from saestack.data.files.writing import check_table_path, write_table
 from saestack.data.filling import as_text

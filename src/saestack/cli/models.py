@@ -13,7 +13,7 @@ import saestack
 from saestack.cli.options import literal, spell
 from saestack.data import cells
 from saestack.data.clocks import find_clock
-from saestack.data.files.stores import files_of
+from saestack.data.files.formats import files_of
 from saestack.data.inputs import Encoded
 from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import as_text, name_of

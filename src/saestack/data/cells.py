@@ -30,6 +30,7 @@ _LOCAL_DATE = (
     r"(?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\w{0,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+"
     r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
 )
+_WITH_TIME = r".*\d(?::\d\d|T\d{4})"
 _MONTH = r"(?:19|20)\d\d-\d\d$|(?:\d\d?/|\d{0,2}[A-Za-z]{3,9} ?)(?:19|20)\d\d$"
 _UNGUESSED_FORMS = ("%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%d%b%Y")
 _SHORT_YEAR = r"^(\d\d?[-/]\d\d?[-/]|\d\d?[-/ ][A-Za-z]{3}[-/ ]|\d\d\.\d\d\.)(\d\d)\b"
@@ -160,16 +161,13 @@ def date_forms(column: pd.Series) -> list[str]:
     """Return the forms that fit the most dates: two where day and month can't be told apart."""
     if column.dtype.kind == "M":
         return [ISO_DATES]
-    texts, guesses = distinct_texts(column)[1], set()
+    texts = distinct_texts(column)[1]
     in_full = texts.str.replace(_SHORT_YEAR, r"\g<1>20\2", regex=True)  # pandas guesses no %y
-    for place, text in in_full[in_full.str.match(_LOCAL_DATE)][:5].items():
-        with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules dayfirst
-            found = {guess_datetime_format(text, first) or "" for first in (False, True)}
-        found |= {form.replace("%B", "%b") for form in found}  # "May" is either
-        guesses |= {form if text == texts[place] else form.replace("%Y", "%y") for form in found}
+    examples = in_full[in_full.str.match(f"{_LOCAL_DATE}|{_WITH_TIME}")][:5]
+    guesses = set().union(*map(_guesses, examples[np.isnan(parse_dates(examples))]))
     if (filled := texts[~is_empty(texts)]).str.match(_MONTH).all():  # or 2011-12 is a season
         guesses |= {form for form in _UNGUESSED_FORMS if np.isfinite(_seconds(filled, form)).all()}
-    forms = sorted(form for form in guesses if form and not form.startswith("%m."))
+    forms = sorted(guesses)
     times = {form: each[~np.isnan(each)] for form in forms for each in [parse_dates(texts, form)]}
     best = [form for form in forms if len(times[form]) == max(map(len, times.values()))]
     best = list({form.startswith("%m"): form for form in best}.values()) or [ISO_DATES]
@@ -263,6 +261,17 @@ def refuse_lists(column: pd.Series) -> NoReturn:
     raise ValueError(
         f"Column {column.name!r} holds lists or arrays. Give each value a column of its own."
     ) from None
+
+
+def _guesses(date: str) -> set[str]:
+    """The forms that pandas sees in a date, and the twins of those that it can't see."""
+    date = re.sub(r"(?<=:\d\d),(?=\d)", ".", date)
+    with warnings.catch_warnings(action="ignore"):  # it warns when it overrules dayfirst
+        found = {guess_datetime_format(date, dayfirst) or "" for dayfirst in (False, True)}
+    forms = {form for form in found if "%Y" in form and not re.match(r"%m\.|%Y.?%d", form)}
+    for seen, twin in ("%Y", "%y"), ("%B", "%b"), (".%f", ",%f"):
+        forms |= {form.replace(seen, twin) for form in forms}
+    return forms
 
 
 def _number(text: str) -> float:

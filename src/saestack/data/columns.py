@@ -288,8 +288,8 @@ class ColumnEncoder:
             for place in np.flatnonzero(np.logical_not(is_plain)).tolist():
                 values[:, place] = self._parsed(self.used_names[place], frame.iloc[:, place])
         if (infinite := np.isinf(values)).any():
-            row, place = np.unravel_index(infinite.argmax(), values.shape)
-            cells.refuse_cell(frame.iloc[:, place], int(row), "a finite number, not infinity,")
+            row, place = divmod(int(infinite.argmax()), values.shape[1])
+            cells.refuse_cell(frame.iloc[:, place], row, "a finite number, not infinity,")
         return values
 
     def _parsed(self, name: str, column: pd.Series) -> cells.Numbers:

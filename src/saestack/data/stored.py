@@ -51,7 +51,7 @@ def open_matrix(
         )
     if stream.matrix is not None and not drop:
         return stream.matrix.stored
-    first = stream.pieces[0].read()
+    first = stream.raw.chunks[0]()
     if not isinstance(first, np.ndarray):
         shards = ParquetShards(stream, first.columns.tolist(), drop)
         shards.require(drop)

@@ -1,10 +1,7 @@
 """Arrays as tables: a matrix as it is, a cube one row a pixel, a stack one row an image."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -13,10 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from saestack.compute.chunked import chunk_spans
-from saestack.data.files.stores import HDF5_SUFFIXES
-from saestack.data.files.stream import Piece, as_frame
-from saestack.data.files.table import Layout, ReadOptions, Table, rows_in_chunk
+from saestack.data.files.formats import FORMATS
+from saestack.data.files.table import Contents, Layout, ReadOptions, Table, in_slices
 from saestack.data.files.variables import Variable, list_variables
 from saestack.data.names import list_names
 from saestack.errors import ParameterError
@@ -27,56 +22,17 @@ _LABEL_NAMES = ("y", "label", "labels", "gnd", "gt", "target", "targets")
 _MOST_BANDS = 512
 
 
-def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
-    """Yield an array's rows in chunks."""
-    about, variable, axis = _survey(path, options)
-    if variable.shape and (n_cells := prod(variable.shape)):
-        length = variable.shape[axis]
-        step = rows_in_chunk(length, n_cells // length, chunk_cells)
-        for start in range(0, length, step):
-            rows = _rows(variable, axis, about.layout, slice(start, start + step))
-            yield replace(about, frame=as_frame(rows))
-
-
-def pieces(path: Path, options: ReadOptions) -> tuple[Table, list[Piece]]:
-    """Return what is known of an array, and its pieces: none if it can only be loaded whole."""
-    about, variable, axis = _survey(path, options)
-    if not variable.chunks or not (n_cells := prod(variable.shape)):
-        return about, []
-    length = variable.shape[axis]
-    width = variable.shape[-1] if about.layout == "cube" else n_cells // length
-    return about, [
-        Piece(
-            (span.stop - span.start) * n_cells // (length * width),
-            width,
-            partial(_rows, variable, axis, about.layout, span),
-        )
-        for span in chunk_spans(length, n_cells // length, variable.chunks[axis])
-    ]
-
-
-def _rows(
-    variable: Variable, axis: int, layout: Layout | None, span: slice, only: Sequence[str] = ()
-) -> NDArray[np.generic]:
-    index = [slice(None)] * len(variable.shape)
-    index[axis] = span
-    block = np.moveaxis(variable.load(tuple(index)), axis, 0)
-    return block.reshape((-1, block.shape[-1]) if layout == "cube" else (len(block), -1))
-
-
-def _survey(path: Path, options: ReadOptions) -> tuple[Table, Variable, int]:
-    """What is known of the array, the array, and the axis along which its rows lie."""
+def contents(path: Path, options: ReadOptions) -> Contents:
     variables = list_variables(path)
-    name = _choose(variables, options.variable, _DATA_NAMES)
-    variable, shape = variables[name], variables[name].shape
+    name = _choose(variables, options.variable)
+    variable, shape = variables[name], variables[name].shape or (0,)
     about = Table(pd.DataFrame(), variables=[other for other in variables if other != name])
     about.notes = [f"variable {name!r}"] * (len(variables) > 1)
     axis = int(options.transpose and len(shape) == 2)
     if len(shape) > 2:
         if options.transpose:
             raise ParameterError(f"an array of shape {shape} can't be transposed.", "layout")
-        known = (".npy", ".npz", ".mat", ".safetensors", *HDF5_SUFFIXES)
-        is_idx = path.is_file() and path.suffix.lower() not in known
+        is_idx = path.is_file() and path.suffix.lower() not in FORMATS["arrays"]
         about.layout = options.layout or ("stack" if is_idx else _guess_layout(shape))
         if about.layout == "cube":
             about.grid_shape = shape[:-1]
@@ -85,20 +41,24 @@ def _survey(path: Path, options: ReadOptions) -> tuple[Table, Variable, int]:
             about.image_shape = shape[:axis] + shape[axis + 1 :]
         unit = "a pixel" if about.layout == "cube" else "an image"
         about.notes.append(f"{' × '.join(map(str, shape))} array, one row {unit}")
-    return about, variable, axis
+    others = shape[:axis] + shape[axis + 1 :]
+    n_rows, width = (prod(others[:-1]), shape[-1]) if about.grid_shape else (1, prod(others))
+    sizes = shape[axis] * (n_rows * width > 0), n_rows, width
+    read, least = partial(_rows, variable, axis, width), variable.chunks and variable.chunks[axis]
+    return in_slices(about, read, sizes, variable.itemsize, least or None)
 
 
-def estimate(path: Path, options: ReadOptions) -> int:
-    """Return how many bytes the array takes in memory."""
-    variables = list_variables(path)
-    variable = variables[_choose(variables, options.variable, _DATA_NAMES)]
-    return prod(variable.shape) * variable.itemsize
+def _rows(
+    variable: Variable, axis: int, width: int, span: slice, only: Sequence[str] = ()
+) -> NDArray[np.generic]:
+    index = tuple(span if each == axis else slice(None) for each in range(len(variable.shape)))
+    return np.moveaxis(variable.load(index), axis, 0).reshape(-1, width)
 
 
 def layout_for(path: Path, options: ReadOptions, labels: tuple[int, ...]) -> Layout | None:
     """Return the one layout, if any, that gives a row for each of labels of this shape."""
     variables = list_variables(path)
-    shape = variables[_choose(variables, options.variable, _DATA_NAMES)].shape
+    shape = variables[_choose(variables, options.variable)].shape
     if len(shape) < 3:
         return None
     if labels == shape[:-1]:
@@ -111,22 +71,16 @@ def layout_for(path: Path, options: ReadOptions, labels: tuple[int, ...]) -> Lay
 def read_label_array(path: Path, wanted: str | None) -> NDArray[np.generic]:
     """Return the array of labels in a file."""
     variables = list_variables(path)
-    variable = variables[_choose(variables, wanted, _LABEL_NAMES, is_labels=True)]
-    return np.atleast_1d(variable.load((slice(None),) * len(variable.shape)))
+    return np.atleast_1d(variables[_choose(variables, wanted, is_labels=True)].load())
 
 
-def _choose(
-    variables: dict[str, Variable],
-    wanted: str | None,
-    usual_names: tuple[str, ...],
-    *,
-    is_labels: bool = False,
-) -> str:
+def _choose(variables: dict[str, Variable], wanted: str | None, *, is_labels: bool = False) -> str:
     if not variables:
         raise ValueError("it holds no array. Save MATLAB tables with writetable or table2array.")
     if wanted is not None and wanted.strip("/") in variables:
         return wanted.strip("/")
     if wanted is None:
+        usual_names = _LABEL_NAMES if is_labels else _DATA_NAMES
         n_axes = {name: sum(n > 1 for n in array.shape) for name, array in variables.items()}
         for candidates in (
             list(variables),

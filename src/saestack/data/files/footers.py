@@ -1,16 +1,16 @@
 """Leave out what people put below a table: rows of totals and averages, and lines of remarks."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from saestack.data import units
 from saestack.data.files.table import Table
 
 _MOST_ROWS = 10
@@ -39,7 +39,8 @@ def without_footer(tables: Iterable[Table], notes: list[str]) -> Iterator[Table]
         notes.append(f"left out the last {last} totals or remarks")
     for table in held:
         if n_rows:
-            table.frame = _retyped(table.frame[table.frame.index < end.index[-n_rows]])
+            table = table.map_rows(lambda rows: rows[rows.index < end.index[-n_rows]])
+            table.frame = _retyped(table.frame)
         yield table
 
 
@@ -63,8 +64,8 @@ def _footer_rows(end: pd.DataFrame, passed: list[pd.DataFrame]) -> int:
         if n_filled == len(words) <= 1:
             is_proven = _is_remark(tail.iloc[: row + 1]) if words else n_rows == size + 1 > 1
         elif any(map(_STATISTIC.match, new)) or _towers(numbers[: row + 1]):
-            tally = _tally(end.iloc[:-n_rows], passed)
-            is_proven = _sums_up(tail.select_dtypes("number").iloc[row], tally)
+            figures = _figures(end.iloc[: len(end) - n_rows + 1])
+            is_proven = _sums_up(figures.iloc[-1], _tally(figures.iloc[:-1], passed))
         else:
             break
         size = n_rows if is_proven else size
@@ -72,11 +73,23 @@ def _footer_rows(end: pd.DataFrame, passed: list[pd.DataFrame]) -> int:
 
 
 def _is_remark(rows: pd.DataFrame) -> bool:
-    """Of a last row's only cell: it is marked, below an empty row, or a sentence among words."""
+    """Of a last row's only cell: it is marked, below an empty row, or unlike the cells above."""
     ((name, text),) = rows.iloc[-1].dropna().items()
-    is_sentence = text.count(" ") > 1 + max(str(cell).count(" ") for cell in rows[name][:-1])
-    is_apart = _REMARK.match(text) or not rows.iloc[-2].count() or is_sentence
+    above = list(map(str, rows[name][:-1].dropna()))
+    is_sentence = text.count(" ") > 1 + max((cell.count(" ") for cell in above), default=0)
+    is_among_figures = not text[0].isdigit() and {cell[0].isdigit() for cell in above} == {True}
+    is_apart = _REMARK.match(text) or not rows.iloc[-2].count() or is_sentence or is_among_figures
     return bool(is_apart and " " in text and rows.select_dtypes("number").size)
+
+
+def _figures(rows: pd.DataFrame) -> pd.DataFrame:
+    """The columns of numbers, and those whose numbers have a unit."""
+    figures = rows.select_dtypes("number")
+    for name, column in rows.select_dtypes(exclude="number").items():
+        with suppress(ValueError):
+            if form := units.form_of(column.tail(_ROWS_SEEN)):
+                figures = figures.assign(**{name: units.to_numbers(column, form)})
+    return figures
 
 
 def _towers(numbers: NDArray[np.float64]) -> bool:

@@ -1,21 +1,19 @@
 """Find the column names and the first data row at the top of a text file or sheet."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import takewhile
 from statistics import median_high
 
 from saestack.data.cells import clean_text
-from saestack.data.files.names import (
+from saestack.data.files.signs import (
     MOST_AXES,
     Row,
     are_numbers,
+    is_like,
     is_number,
     is_word,
-    signs_of_names,
+    weigh,
 )
 from saestack.data.files.typed import unescape_formula
 from saestack.errors import ParameterError
@@ -27,17 +25,8 @@ _UNIT = re.compile(
 _ROWS_AT_TOP = 100
 
 
-@dataclass
-class Top:
-    """Column names, the index of the first data row, and notes for the user."""
-
-    names: list[str]
-    first_row: int
-    notes: list[str]
-
-
-def find_top(rows: list[Row], header: bool | None) -> Top:
-    """Find the table in a file's first rows, below any titles and comments."""
+def find_top(rows: list[Row], header: bool | None) -> tuple[list[str], int, list[str]]:
+    """Return the column names in a file's first rows, the first row of data, and notes."""
     used = [index for index, row in enumerate(rows) if any(row) and not _is_remark(row)]
     if not used:
         raise ValueError("it is empty.")
@@ -59,18 +48,25 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
     def from_row(start: int) -> list[Row]:
         return [rows[index] for index in used if index >= start and len(rows[index]) == width]
 
+    def describes_columns(row: Row, below: list[Row]) -> bool:
+        """As units do. One word throughout, such as "Bad", stands for the readings of a row."""
+        cells = [row[place] for place in numeric if place < len(row)]
+        words = set(filter(is_word, cells))
+        are_units = len(words) > 1 or any(map(_UNIT.fullmatch, words))
+        return are_units and not any(map(is_number, cells)) and not is_like(row, below)
+
     starts_table = is_data if numeric else is_wide
     first = next((i for i in used[:_ROWS_AT_TOP] if starts_table(rows[i])), used[-1])
     above = [index for index in used if index < first and is_wide(rows[index])]
     commented = rows[first - 1] if first and _is_remark(rows[first - 1]) else []
     commented = commented[commented[:1] == ["#"] and len(commented) > width :]
-    notes, has_units = [], False
+    notes, data = [], from_row(first)
     if above:
         # A blank row parts a title from the table. Group names fill fewer cells than the names.
         gaps = [index for index in range(above[-1]) if not any(rows[index])]
         near = [index for index in above if index > max(gaps, default=-1)]
-        has_units = near[-2:-1] == [near[-1] - 1] and _are_units(rows[near[-1]])
-        first = near[-2] if has_units else max(near, key=lambda i: len({*rows[i][1:]} - {""}))
+        near = [index for index in near if _n_filled(rows[index]) <= width] or near
+        first = max(near, key=lambda index: len({*rows[index][1:]} - {""}))
     elif header is not False and len(commented) == width > (not numeric):
         first -= 1  # as numpy.savetxt writes the names
         rows[first] = [cell.removeprefix("# ") for cell in commented]
@@ -85,13 +81,15 @@ def find_top(rows: list[Row], header: bool | None) -> Top:
         while not n_skipped and first and len(rows[first - 1]) == width:
             first -= 1  # rows of empty cells are rows
         numbered = [str(place) for place in range(width)]
-        return Top(numbered, first, [*notes, "no header: the columns are numbered from 0"])
-    names, start = _fitted(rows[first], columns), first + 1 + has_units
-    notes += ["skipped the row of units"] * has_units
+        return numbered, first, [*notes, "no header: the columns are numbered from 0"]
+    names, start = _fitted(rows[first], columns), first + 1
+    while start < len(rows) and describes_columns(rows[start], data):
+        notes.append(f"skipped the units or remarks below the names ({_start_of(rows[start])})")
+        start += 1
     for axis in axes_among(from_row(start)):
         notes.append(f"skipped the axis below the names ({_start_of(axis)})")
         start = rows.index(axis, start) + 1
-    return Top(unique_names(names), start, notes)
+    return unique_names(names), start, notes
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -109,7 +107,7 @@ def unique_names(names: list[str]) -> list[str]:
 
 def _is_header(row: Row, below: list[Row], *, has_numbers: bool) -> bool:
     """Decide on a first row that has the types of those below it. In doubt, refuse."""
-    signs = signs_of_names(row, below)
+    signs = weigh(row, below)
     if not has_numbers and (signs.strong > signs.against or not signs.against):
         return True
     if signs.are_proof or signs.strong + (not has_numbers) <= signs.against:
@@ -125,7 +123,7 @@ def axes_among(rows: list[Row]) -> list[Row]:
     """Those of the rows below the names that are axes too, such as band numbers or wavelengths."""
 
     def is_axis(row: Row) -> bool:
-        signs = signs_of_names(row, rows[MOST_AXES:])
+        signs = weigh(row, rows[MOST_AXES:])
         return signs.is_axis and signs.are_proof and len(rows) >= 2 * MOST_AXES
 
     return list(takewhile(is_axis, rows[:MOST_AXES]))
@@ -153,12 +151,6 @@ def _n_filled(row: Row) -> int:
 
 def _start_of(row: Row) -> str:
     return ", ".join(row[:4]) + "…"
-
-
-def _are_units(row: Row) -> bool:
-    words = list(filter(is_word, row))
-    n_units = sum(_UNIT.fullmatch(word) is not None for word in words)
-    return n_units >= max(2, len(words) / 2) and not any(map(is_number, row))
 
 
 def _is_remark(row: Row) -> bool:

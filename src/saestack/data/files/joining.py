@@ -1,21 +1,18 @@
 """Find the column by which a table of labels names the rows of the data."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.data import cells
+from saestack.data.cells import Codes
+from saestack.data.files.formats import by_number
 from saestack.data.files.table import ID_COLUMN, Table
-from saestack.data.roles import is_id_name
+from saestack.data.roles import ROW_NAMES, is_id_name
 
-Codes = NDArray[np.intp]
-
-_ROW_NUMBERS = re.compile(r"(?i)unnamed: 0(\.\d+)*|index|level_0")  # as pandas saves them
+_ROW_NUMBERS = re.compile(f"(?i){ROW_NAMES.pattern}|index|level_0")  # as pandas saves them
 
 
 def line_up(labels: pd.DataFrame, table: Table) -> tuple[Codes | None, str | None]:
@@ -98,9 +95,6 @@ def _name_the_same_rows(column: pd.Series, name: str, theirs: Codes, ours: Codes
 
 
 def _refuse_doubtful_order(paths: list[str]) -> None:
-    def by_number(path: str) -> list[str]:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(30), path).split("/")
-
     for path, other in zip(paths, sorted(paths, key=by_number), strict=True):
         if path != other:
             raise ValueError(

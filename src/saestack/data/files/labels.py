@@ -1,7 +1,5 @@
 """Give a table's rows the labels of another file, or of another array."""
 
-from __future__ import annotations
-
 from math import prod
 
 import numpy as np
@@ -23,7 +21,8 @@ def add_labels(table: Table, stored: Stored, name: str | None) -> None:
         table.notes.append(f"labels {how}")
         if order is None and table.stream is None and _have_empty_ends(table.frame, stored.frame):
             order = np.arange(table.n_rows)
-        stored = stored if order is None else stored.take(order)
+        if order is not None:  # a row that isn't there is empty
+            stored = stored.map_rows(lambda rows: rows.reindex(order).reset_index(drop=True))
     table.labels = as_labels(stored, name, table)
     if isinstance(stored, Table) and stored.n_rows == table.n_rows:
         names = [name] if name else stored.typed
@@ -39,13 +38,10 @@ def as_labels(stored: Stored, name: str | None, table: Table | None = None) -> p
     frame: pd.DataFrame = found
     if not isinstance(found, pd.DataFrame) or found.shape == grid:
         values = np.asarray(found)
+        is_across = values.ndim == 2 and (len(values) == 1 or values.shape[1] == n_rows)
         if grid and values.shape[: len(grid)] == grid and values.size == prod(grid):
             values = values.reshape(-1, 1)
-        elif (
-            values.ndim == 2
-            and len(values) != n_rows
-            and (len(values) == 1 or values.shape[1] == n_rows)
-        ):
+        elif is_across and len(values) != n_rows:
             values = values.T
         frame = as_frame(values.reshape(len(values), -1))
     if n_rows is not None and len(frame) != n_rows:

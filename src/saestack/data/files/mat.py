@@ -16,18 +16,25 @@ _CELL, _STRUCT, _OBJECT, _SPARSE, _LAST_PLAIN_CLASS = 1, 2, 3, 5, 15
 
 
 def load_mat(path: Path, names: Sequence[str]) -> dict[str, Any]:
-    """Return these variables, if every array in the file has the parts that it claims."""
-    if io.matlab.matfile_version(str(path))[0] == 1:
-        content = memoryview(path.read_bytes())
-        order = "<" if content[_HEADER_BYTES - 2] == ord("I") else ">"
-        for element in _elements(content[_HEADER_BYTES:], order):
-            _check(*element, order)
+    """Return these variables, if every array in them has the parts that it claims."""
+    with path.open("rb") as file:
+        is_version_5 = io.matlab.matfile_version(file)[0] == 1
+        for name, alone in io.matlab.varmats_from_mat(file) if is_version_5 else ():
+            content = alone.getbuffer()
+            order = "<" if content[_HEADER_BYTES - 2] == ord("I") else ">"
+            for element in _elements(content[_HEADER_BYTES:], order) if name in names else ():
+                _check(*element, order)
     found: dict[str, Any] = io.loadmat(path, variable_names=names, appendmat=False, spmatrix=False)
     for array in found.values():
-        if hasattr(array, "check_format"):
-            array.check_format()  # a sparse matrix's indices
-            _require(bool((array.indptr[1:] >= array.indptr[:-1]).all()))
+        check_indices(array)
     return found
+
+
+def check_indices(matrix: Any) -> None:
+    """SciPy trusts a sparse matrix's indices too."""
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()
+        _require(bool((matrix.indptr[1:] >= matrix.indptr[:-1]).all()))
 
 
 def _check(kind: int, body: memoryview, order: str) -> None:

@@ -1,24 +1,21 @@
 """One way in for every format."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 
 from saestack.data.files import arrays
-from saestack.data.files.formats import kind_of, reader_of
+from saestack.data.files.formats import contents_of, kind_of
 from saestack.data.files.labels import Stored, add_labels, as_labels
-from saestack.data.files.stores import HDF5_SUFFIXES, is_zarr
 from saestack.data.files.stream import Stream
-from saestack.data.files.table import Layout, ReadOptions, Table
+from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.files.transposing import transposed
 from saestack.data.files.variables import list_variables
 from saestack.data.images import PICTURE_SUFFIXES
@@ -91,17 +88,15 @@ def read_table(
     ValueError
         If the file is damaged or could be read in more than one way; the message says why.
     """
-    path, settings = Path(path), _settings(options)
-    stored, label_path = None, Path(labels or path)
-    if labels is not None or label_variable is not None:
-        stored = _stored_labels(label_path, label_variable, {})
-        with _naming(path):
-            if settings.layout is None and kind_of(path) == "arrays":
-                shape = (stored.frame if isinstance(stored, Table) else stored).shape
-                settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
-    table = None if most_cells is None else _left_on_disk(path, settings, most_cells)
-    if table is None:
-        (table,) = _tables(path, settings, None)
+    path, settings = Path(path), ReadOptions(**options)
+    has_labels, label_path = labels is not None or label_variable is not None, Path(labels or path)
+    stored = _stored_labels(label_path, label_variable, {}) if has_labels else None
+    with _naming(path):
+        if stored is not None and settings.layout is None and kind_of(path) == "arrays":
+            shape = (stored.frame if isinstance(stored, Table) else stored).shape
+            settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
+        contents = _contents(path, settings)
+        table = _left_on_disk(contents.unread, most_cells) or _whole(contents)
     if stored is not None:
         with _naming(label_path):
             add_labels(table, stored, label_variable)
@@ -114,13 +109,19 @@ def read_chunks(path: PathLike, *, chunk_cells: int = 4_000_000, **options: Any)
     Each frame's index goes on from the one before. Text, Parquet, .npy, HDF5, Zarr, MATLAB 7.3
     and folders are streamed; other formats, and transposed text, are loaded whole first.
     """
-    return _tables(Path(path), _settings(options), chunk_cells)
+    settings = ReadOptions(**options)
+    with _naming(path := Path(path)):
+        yield from _contents(path, settings).tables(chunk_cells)
 
 
 def open_stream(path: PathLike, **options: Any) -> Stream | None:
     """Return a file's rows unread, or None if its format can't give them in any order."""
-    with _naming(Path(path)):
-        return _opened(Path(path), _settings(options)).stream
+    settings = ReadOptions(**options)
+    with _naming(path := Path(path)):
+        if settings.segment or kind_of(path) not in ("arrays", "parquet", "sparse"):
+            return None
+        unread = _contents(path, settings).unread
+        return unread.stream if unread else None
 
 
 def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) -> pd.DataFrame:
@@ -135,9 +136,9 @@ def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) 
 
 def estimate_memory(path: PathLike, **options: Any) -> int:
     """Return about how many bytes `read_table`'s result would take, without reading it all."""
+    settings = replace(ReadOptions(**options), layout="stack")  # every layout takes as much
     with _naming(path := Path(path)):
-        estimate = getattr(reader_of(path, options.get("segment")), "estimate", None)
-        return int(estimate(path, _settings(options))) if estimate else path.stat().st_size
+        return int(contents_of(path, settings).n_bytes)
 
 
 def count_rows(path: PathLike, **options: Any) -> int:
@@ -147,20 +148,9 @@ def count_rows(path: PathLike, **options: Any) -> int:
 
 
 def variable_names(path: PathLike) -> list[str]:
-    """Return the names of the arrays in a .mat, .npz, HDF5 or Zarr file. Others have none."""
+    """Return the names of the arrays in a file or store that may hold several."""
     with _naming(path := Path(path)):
-        has_names = is_zarr(path) or path.suffix.lower() in (".mat", ".npz", *HDF5_SUFFIXES)
-        arrays = list_variables(path) if has_names and kind_of(path) == "arrays" else {}
-        return [name for name in arrays if name]
-
-
-def _settings(options: dict[str, Any]) -> ReadOptions:
-    settings = ReadOptions(**options)
-    if settings.layout not in (None, *get_args(Layout)):
-        raise ParameterError(
-            f"layout must be one of {get_args(Layout)}, got {settings.layout!r}.", "layout"
-        )
-    return replace(settings, drop=[settings.drop]) if isinstance(settings.drop, str) else settings
+        return list(filter(None, list_variables(path))) if kind_of(path) == "arrays" else []
 
 
 @contextmanager
@@ -185,56 +175,55 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"Can't read {path}: {cause}") from error
 
 
-def _opened(path: Path, settings: ReadOptions) -> Table:
-    reader = reader_of(path, settings.segment)
-    if not hasattr(reader, "pieces") or _needs_turning(path, settings):
-        return Table(pd.DataFrame())
-    table, pieces = reader.pieces(path, settings)
-    drop = partial(_dropped, names=list(map(str, settings.drop))) if settings.drop else None
-    stream = replace(table.stream or Stream(pieces), tidy=drop) if pieces else None
-    return replace(table, stream=stream)  # type: ignore[no-any-return]
+def _contents(path: Path, settings: ReadOptions) -> Contents:
+    """A reader's contents, transposed, less the dropped columns, and with the rows numbered."""
+    found = contents_of(path, settings)
+    if not settings.transpose or kind_of(path) in ("arrays", "sparse"):  # those turn themselves
+        return _numbered(found, settings.dropped)
+
+    def tables(chunk_cells: int | None) -> Iterable[Table]:
+        table = _whole(_numbered(found, []))
+        features = [name for name in settings.dropped if name not in table.frame]
+        table.frame = table.frame.drop(columns=settings.dropped, errors="ignore")
+        return _numbered(Contents(transposed(table).chunks, 0), features).tables(chunk_cells)
+
+    return Contents(tables, found.n_bytes)
 
 
-def _needs_turning(path: Path, settings: ReadOptions) -> bool:
-    return settings.transpose and kind_of(path) not in ("arrays", "sparse")
-
-
-def _left_on_disk(path: Path, settings: ReadOptions, most_cells: float) -> Table | None:
-    with _naming(path):
-        table = _opened(path, settings)
-        stream = table.stream
-        if stream is None or (stream.matrix is None and prod(stream.raw.shape) <= most_cells):
-            return None
-        how = "streamed" if stream.matrix is None else "kept sparse"
-        return replace(table, frame=stream.sample(), notes=[*table.notes, how])
-
-
-def _tables(path: Path, settings: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
-    with _naming(path):
-        reader, drop = reader_of(path, settings.segment), list(map(str, settings.drop))
-        if _needs_turning(path, settings):
-            (table,) = reader.read(path, settings, None)
-            own = [name for name in drop if name in table.frame]  # the rest are features
-            table.frame = _without_margins(table.frame).drop(columns=own)
-            tables, drop = transposed(table).chunks(chunk_cells), [n for n in drop if n not in own]
-        else:
-            tables = reader.read(path, settings, chunk_cells)
+def _numbered(found: Contents, drop: list[str]) -> Contents:
+    def tables(chunk_cells: int | None) -> Iterator[Table]:
         n_rows = 0
-        for table in tables:
-            frame = _without_margins(table.frame) if chunk_cells is None else table.frame
-            index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
-            table.typed = {
-                name: each.reindex(frame.index).set_axis(index)
-                for name, each in table.typed.items()
-            }
-            table.frame = _dropped(frame, drop) if drop else frame
-            table.frame.index = index
-            if table.labels is not None:
-                table.labels.index = index
+        for table in found.tables(chunk_cells):
+            table.frame = _dropped(table.frame, drop)
+            index = pd.RangeIndex(n_rows, n_rows := n_rows + table.n_rows)
+            for part in table.frame, table.labels, *table.typed.values():
+                if part is not None:
+                    part.index = index
             if len(index):
                 yield table
         if not n_rows:
             raise ValueError("it has no rows of data.")
+
+    if drop and found.unread and found.unread.stream:
+        found.unread.stream = replace(found.unread.stream, tidy=partial(_dropped, names=drop))
+    return found._replace(tables=tables)
+
+
+def _whole(contents: Contents) -> Table:
+    table, *_ = parts = list(contents.tables(None))
+    if len(parts) > 1:
+        table.frame = pd.concat([part.frame for part in parts])
+        table.labels = None if table.labels is None else pd.concat([part.labels for part in parts])
+    return replace(table, frame=_without_margins(table.frame))
+
+
+def _left_on_disk(unread: Table | None, most_cells: float | None) -> Table | None:
+    if most_cells is None or unread is None or (stream := unread.stream) is None:
+        return None
+    if stream.matrix is None and prod(stream.raw.shape) <= most_cells:
+        return None
+    how = "streamed" if stream.matrix is None else "kept sparse"
+    return replace(unread, frame=stream.sample(), notes=[*unread.notes, how])
 
 
 def _without_margins(frame: pd.DataFrame) -> pd.DataFrame:
@@ -248,7 +237,7 @@ def _dropped(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     if unknown := [name for name in names if name not in frame.columns]:
         has = list_names(frame.columns.tolist())
         raise ParameterError(f"it has no column {list_names(unknown)}. It has {has}.", "drop")
-    return frame.drop(columns=names)
+    return frame.drop(columns=names) if names else frame
 
 
 def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) -> Stored:

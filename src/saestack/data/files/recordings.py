@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.io import wavfile
 
 from saestack.compute.arrays import Floats
-from saestack.data.files.formats import kind_of, reader_of
-from saestack.data.files.stores import RECORDING_SUFFIXES
-from saestack.data.files.table import RECORDING_COLUMN, ReadOptions, Table, rows_in_chunk
+from saestack.data.files.folders import names_and_classes
+from saestack.data.files.formats import RECORDING_SUFFIXES, contents_of, kind_of
+from saestack.data.files.stream import as_frame
+from saestack.data.files.table import RECORDING_COLUMN, Contents, ReadOptions, Table
 from saestack.data.files.variables import list_variables
 from saestack.data.images import find_files
 from saestack.data.names import list_names
@@ -22,36 +23,23 @@ from saestack.errors import ParameterError
 _SEGMENT = 1024  # samples
 
 
-def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
-    """Yield the segments of each recording in order. They never overlap."""
-    tables = _tables(path, options, chunk_cells)
-    if chunk_cells is not None:
-        yield from tables
-        return
-    parts = list(tables)
-    labels = None if parts[0].labels is None else pd.concat([part.labels for part in parts])
-    yield replace(parts[0], frame=pd.concat([part.frame for part in parts]), labels=labels)
+def contents(path: Path, options: ReadOptions) -> Contents:
+    """The segments of each recording come in order, and never overlap."""
+    files = find_files(path, RECORDING_SUFFIXES) if path.is_dir() else [path]
+    if not files:
+        raise ValueError(f"it holds no recordings ({', '.join(RECORDING_SUFFIXES)}).")
+    n_bytes = 2 * sum(file.stat().st_size for file in files)
+    return Contents(partial(_tables, path, files, options), n_bytes)
 
 
-def estimate(path: Path, options: ReadOptions) -> int:
-    """Return about how many bytes the table takes in memory."""
-    return 2 * sum(file.stat().st_size for file in _files(path))
-
-
-def _files(path: Path) -> list[Path]:
-    if files := find_files(path, RECORDING_SUFFIXES) if path.is_dir() else [path]:
-        return files
-    raise ValueError(f"it holds no recordings ({', '.join(RECORDING_SUFFIXES)}).")
-
-
-def _tables(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
+def _tables(
+    path: Path, files: list[Path], options: ReadOptions, chunk_cells: int | None
+) -> Iterator[Table]:
     length = _SEGMENT if options.segment is None else options.segment
     if length < 2:
         raise ParameterError(f"a segment needs two samples or more; got {length}.", "segment")
-    files = _files(path)
-    names = [file.relative_to(path if path.is_dir() else path.parent) for file in files]
-    has_classes, first = any(name.parent.name for name in names), None
-    for file, name in zip(files, names, strict=True):
+    (names, classes), first = names_and_classes(path, files), None
+    for number, (file, name) in enumerate(zip(files, names, strict=True)):
         channels = _channels(file, name, options, length)
         first = first or list(channels)
         has_rate = file.suffix.lower() == ".wav"  # its channels are named by that
@@ -63,18 +51,15 @@ def _tables(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterat
             )
         n_segments = min(map(len, channels.values())) // length
         samples = np.stack([each[: n_segments * length] for each in channels.values()], axis=1)
-        segments = samples.reshape(n_segments, -1)
+        frame = as_frame(samples.reshape(n_segments, -1))
+        frame.insert(0, RECORDING_COLUMN, name)
+        labels = None if classes is None else classes.take([number] * n_segments)
         notes = [f"segments of {length:,} samples of {list_names(first)}"]
-        step = rows_in_chunk(*segments.shape, chunk_cells)
-        for start in range(0, n_segments, step):
-            frame = pd.DataFrame(segments[start : start + step]).rename(columns=str)
-            frame.insert(0, RECORDING_COLUMN, name.as_posix())
-            label = name.parent.as_posix() if name.parent.name else None
-            labels = pd.DataFrame({"label": [label] * len(frame)}) if has_classes else None
-            yield Table(frame, labels, signal_shape=(length, len(first)), notes=list(notes))
+        table = Table(frame, labels, signal_shape=(length, len(first)), notes=notes)
+        yield from table.chunks(chunk_cells)
 
 
-def _channels(file: Path, name: Path, options: ReadOptions, length: int) -> dict[str, Floats]:
+def _channels(file: Path, name: str, options: ReadOptions, length: int) -> dict[str, Floats]:
     """The series whose names match ``variable``, in the order of their names."""
     found, channels = _arrays(file, options), {}
     for key in sorted(found):
@@ -104,7 +89,6 @@ def _arrays(file: Path, options: ReadOptions) -> dict[str, NDArray[np.generic]]:
             sound = sound.astype(np.float32) / half - (sound.dtype.kind == "u")
         return {f"sound at {rate} Hz": sound}
     if kind == "arrays":
-        variables = list_variables(file).items()
-        return {key: each.load((slice(None),) * len(each.shape)) for key, each in variables}
-    (table,) = reader_of(file).read(file, replace(options, variable=None), None)
+        return {key: each.load() for key, each in list_variables(file).items()}
+    (table,) = contents_of(file, replace(options, variable=None, segment=None)).tables(None)
     return {key: column.to_numpy() for key, column in table.frame.items()}

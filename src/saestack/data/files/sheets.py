@@ -1,7 +1,5 @@
 """Excel and OpenDocument spreadsheets."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -13,13 +11,20 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 from saestack.data.files import typed
 from saestack.data.files.footers import without_footer
 from saestack.data.files.header import find_top
-from saestack.data.files.table import ReadOptions, Table
+from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 
-def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
-    """Yield a sheet's rows in chunks."""
+def contents(path: Path, options: ReadOptions) -> Contents:
+    n_bytes = 8 * path.stat().st_size  # of the cells as Python's objects
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            n_bytes = 3 * sum(entry.file_size for entry in archive.infolist())
+    return Contents(partial(_tables, path, options), n_bytes)
+
+
+def _tables(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
     # From a stream, the format is told by the content: many an .xls file is really .xlsx.
     with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
         sheet = _choose_sheet(book, options.sheet)
@@ -28,31 +33,20 @@ def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[
     margin = sheet.start[1] if sheet.start else 0
     rows = [[_restore_integer(cell) for cell in row[margin:]] for row in cells]
     texts = [[str(cell).strip() for cell in row] for row in rows[:200]]
-    top = find_top(texts, options.header)
+    names, start, top_notes = find_top(texts, options.header)
     # Only text can show a decimal mark: a number's is Python's.
-    shown = [
-        [cell.strip() if isinstance(cell, str) else "0" for cell in row]
-        for row in rows[top.first_row : 200]
-    ]
-    style = typed.find_style(top.names, shown, options, "\t")
-    table = typed.tidy(pd.DataFrame(rows[top.first_row :], columns=top.names), style)
-    for whole in without_footer([table], notes + top.notes + style.notes):
+    shown = [[c.strip() if isinstance(c, str) else "0" for c in row] for row in rows[start:200]]
+    style = typed.find_style(names, shown, options, "\t")
+    table = typed.tidy(pd.DataFrame(rows[start:], columns=names), style)
+    for whole in without_footer([table], notes + top_notes + style.notes):
         yield from whole.chunks(chunk_cells)
-
-
-def estimate(path: Path, options: ReadOptions) -> int:
-    """Return about how many bytes reading the workbook takes."""
-    if not zipfile.is_zipfile(path):
-        return 8 * path.stat().st_size
-    with zipfile.ZipFile(path) as archive:
-        return 3 * sum(entry.file_size for entry in archive.infolist())
 
 
 def _restore_integer(cell: object) -> object:
     """Excel stores the label 3 as 3.0."""
-    return (
-        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
-    )
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return cell
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:

@@ -1,10 +1,9 @@
 """Sparse matrices and single-cell data: AnnData, 10x, Matrix Market, libsvm and SciPy's .npz."""
 
 import re
-import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +11,22 @@ import numpy as np
 import pandas as pd
 from scipy import io, sparse
 
-from saestack.compute.chunked import chunk_spans
 from saestack.compute.sparse import SparseBlock
 from saestack.data.files.header import unique_names
 from saestack.data.files.idx import open_bytes
-from saestack.data.files.stream import Piece, Stream
-from saestack.data.files.table import ReadOptions, Table, import_extra, rows_in_chunk
+from saestack.data.files.mat import check_indices
+from saestack.data.files.table import Contents, ReadOptions, Table, import_extra, in_slices
 from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
-_PIECE_ROWS = 64
+_FEWEST_ROWS = 64  # that are worth making dense together
 
 
 @dataclass
 class Annotated:
     """A matrix, sparse or not, with its columns' names and what is known of each row."""
 
-    matrix: Any
+    matrix: sparse.csr_array
     note: str
     column_names: Sequence[str] | None = None
     about_rows: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -49,46 +47,14 @@ class Annotated:
         rows = pd.DataFrame(rows.toarray() if sparse.issparse(rows) else rows, columns=self.names)
         return pd.concat([about, rows], axis=1) if about.size else rows
 
-    def table(self, frame: pd.DataFrame, span: slice = slice(None)) -> Table:
-        labels = None if self.labels is None else self.labels[span]
-        return Table(frame, labels, notes=[self.note], annotations=list(self.about_rows))
 
-
-def accepts(path: Path) -> bool:
-    """Tell these from dense files with the same ending."""
-    if path.suffix.lower() == ".npz":
-        with zipfile.ZipFile(path) as archive:
-            return {"format.npy", "shape.npy", "data.npy"} <= {*archive.namelist()}
-    if path.suffix.lower() == ".h5":
-        with import_extra("h5py", "HDF5 files").File(path, "r") as file:
-            return any(f"{group}/barcodes" in file and f"{group}/indptr" in file for group in file)
-    return True
-
-
-def read(path: Path, options: ReadOptions, chunk_cells: int | None) -> Iterator[Table]:
-    """Yield the rows in dense chunks."""
+def contents(path: Path, options: ReadOptions) -> Contents:
+    """The matrix is loaded as it is stored, and made dense only as its rows are read."""
     data = _load(path, options)
-    step = rows_in_chunk(data.matrix.shape[0], data.matrix.shape[1], chunk_cells)
-    for start in range(0, data.matrix.shape[0], step):
-        yield data.table(data.frame(span := slice(start, start + step)), span)
-
-
-def pieces(path: Path, options: ReadOptions) -> tuple[Table, list[Piece]]:
-    """Return what is known of the rows, with the matrix if it is sparse, and their pieces."""
-    data = _load(path, options)
-    n_rows, width = data.matrix.shape
-    spans = chunk_spans(n_rows, max(width, 1), _PIECE_ROWS)
-    parts = [Piece(span.stop - span.start, width, partial(data.frame, span)) for span in spans]
-    stream = (
-        Stream(parts, matrix=SparseBlock.of(data.matrix)) if sparse.issparse(data.matrix) else None
-    )
-    return replace(data.table(pd.DataFrame()), stream=stream), parts
-
-
-def estimate(path: Path, options: ReadOptions) -> int:
-    """Return how many bytes the matrix takes once it is dense."""
-    matrix = _load(path, options).matrix
-    return int(matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize)
+    about = Table(pd.DataFrame(), data.labels, notes=[data.note], annotations=[*data.about_rows])
+    (n_rows, width), itemsize = data.matrix.shape, data.matrix.dtype.itemsize
+    block = SparseBlock.of(data.matrix) if sparse.issparse(data.matrix) else None
+    return in_slices(about, data.frame, (n_rows, 1, width), itemsize, _FEWEST_ROWS, block)
 
 
 def _load(path: Path, options: ReadOptions) -> Annotated:
@@ -106,9 +72,8 @@ def _load(path: Path, options: ReadOptions) -> Annotated:
         return (_anndata if name.endswith(".h5ad") else _cell_ranger)(file, options.variable)
 
 
-def _checked(matrix: Any) -> sparse.csr_array:
-    if hasattr(matrix, "check_format"):
-        matrix.check_format()  # SciPy trusts the indices, and a damaged one would crash it
+def _checked(matrix: sparse.sparray) -> sparse.csr_array:
+    check_indices(matrix)
     return sparse.csr_array(matrix)
 
 
@@ -156,9 +121,8 @@ def _cell_ranger(file: Any, genome: str | None) -> Annotated:
     parts = tuple(group[name][()] for name in ("data", "indices", "indptr"))
     matrix = _checked(sparse.csr_array(parts, shape=tuple(group["shape"][()][::-1])))
     genes = _column(group["features/name" if "features" in group else "gene_names"])
-    return Annotated(
-        matrix, "10x counts", genes, pd.DataFrame({"cell_id": _column(group["barcodes"])})
-    )
+    cells = pd.DataFrame({"cell_id": _column(group["barcodes"])})
+    return Annotated(matrix, "10x counts", genes, cells)
 
 
 def _anndata(file: Any, variable: str | None) -> Annotated:

@@ -1,18 +1,20 @@
 """What goes into a reader and what comes out."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
+from operator import itemgetter
 from types import ModuleType
-from typing import Literal
+from typing import Literal, NamedTuple, Self, get_args
 
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from saestack.data.files.stream import Stream
+from saestack.compute.chunked import Chunked, chunk_spans
+from saestack.compute.sparse import SparseBlock
+from saestack.data.files.stream import Block, Stream, as_frame
+from saestack.errors import ParameterError
 
 Layout = Literal["cube", "stack", "stack-last"]
 ID_COLUMN = "image_id"  # of a folder of pictures
@@ -39,6 +41,15 @@ class ReadOptions:
     usual_decimal: str | None = None
     as_typed: Sequence[str] = ()
     features: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name, allowed in ("layout", get_args(Layout)), ("decimal", (".", ",")):
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise ParameterError(f"{name} must be one of {allowed}, got {value!r}.", name)
+
+    @property
+    def dropped(self) -> list[str]:
+        return [self.drop] if isinstance(self.drop, str) else list(map(str, self.drop))
 
 
 @dataclass
@@ -97,19 +108,16 @@ class Table:
         """Return every row of these columns."""
         return self.frame[list(names)] if self.stream is None else self.stream.whole(list(names))
 
-    def take(self, positions: ArrayLike) -> Table:
-        """Return the rows with these indices, numbered anew. One that isn't there is empty."""
-        frame = self.frame.reindex(positions).reset_index(drop=True)
-        typed = {
-            name: each.reindex(positions).set_axis(frame.index) for name, each in self.typed.items()
-        }
-        return replace(self, frame=frame, typed=typed)
+    def map_rows(self, pick: Callable[[pd.DataFrame], pd.DataFrame]) -> Self:
+        """Return the rows that ``pick`` takes from a frame, with their labels and spelling."""
+        labels = None if self.labels is None else pick(self.labels)
+        typed = {name: pick(each) for name, each in self.typed.items()}
+        return replace(self, frame=pick(self.frame), labels=labels, typed=typed)
 
-    def chunks(self, chunk_cells: int | None) -> Iterator[Table]:
-        """Yield the rows about this many values at a time."""
-        step = rows_in_chunk(len(self.frame), self.frame.shape[1], chunk_cells)
-        for start in range(0, len(self.frame), step):
-            yield replace(self, frame=self.frame.iloc[start : start + step])
+    def chunks(self, chunk_cells: int | None) -> Iterator[Self]:
+        """Yield the rows about this many values at a time, or all at once."""
+        for span in _spans(len(self.frame), self.frame.shape[1], chunk_cells):
+            yield self.map_rows(itemgetter(span))
 
     def as_typed(self, names: Sequence[str]) -> pd.DataFrame:
         """Return columns of `frame` to copy to an output, as text where numbers would differ."""
@@ -127,6 +135,45 @@ class Table:
         return self.typed[name].astype(str).str.strip().where(column.notna())
 
 
+class Contents(NamedTuple):
+    """What a reader finds in a file before it reads the rows."""
+
+    tables: Callable[[int | None], Iterable[Table]]
+    """Reads the rows, about so many values at a time, or with None in as few parts as it can."""
+    n_bytes: float
+    unread: Table | None = None
+    """A table with no frame but a `stream`, if any part of the rows can be read alone."""
+
+
+def in_slices(
+    about: Table,
+    read: Callable[..., Block],
+    shape: tuple[int, int, int],
+    itemsize: int,
+    unit: int | None = None,
+    matrix: SparseBlock | None = None,
+) -> Contents:
+    """The contents of a file in which ``read(span)`` gives the rows of some slices.
+
+    `shape` counts the slices, the rows in each, and the columns. If `unit` slices can be read
+    without the rest, the file can be streamed.
+    """
+    n_slices, n_rows, width = shape
+
+    def tables(chunk_cells: int | None) -> Iterator[Table]:
+        for span in _spans(n_slices, n_rows * width, chunk_cells):
+            labels = None if about.labels is None else about.labels[span]
+            yield replace(about, frame=as_frame(read(span)), labels=labels)
+
+    unread = None
+    if unit and all(shape):
+        spans = chunk_spans(n_slices, n_rows * width, unit)
+        sizes = [n_rows * (span.stop - span.start) for span in spans]
+        raw = Chunked([partial(read, span) for span in spans], sizes, width)
+        unread = replace(about, stream=Stream(raw, matrix=matrix))
+    return Contents(tables, n_slices * n_rows * width * itemsize, unread)
+
+
 def without_loss(typed: pd.Series) -> pd.Series:
     """Return typed cells as numbers if those are written just the same, or else as they are."""
     for dtype in "int64", "float64":
@@ -137,9 +184,9 @@ def without_loss(typed: pd.Series) -> pd.Series:
     return typed
 
 
-def rows_in_chunk(n_rows: int, n_columns: int, chunk_cells: int | None) -> int:
-    """Return how many rows to read at a time: all of them where ``chunk_cells`` is None."""
-    return max(1, n_rows if chunk_cells is None else chunk_cells // max(1, n_columns))
+def _spans(n_rows: int, width: int, chunk_cells: int | None) -> Iterator[slice]:
+    step = max(1, n_rows if chunk_cells is None else chunk_cells // max(1, width))
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def import_extra(module: str, purpose: str, extra: str = "files") -> ModuleType:

@@ -1,12 +1,10 @@
 """Turn a table that has one column a sample into one that has one row a sample."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from saestack.data.files import typed
 from saestack.data.files.header import axes_among, unique_names
-from saestack.data.files.names import are_numbers, signs_of_names
+from saestack.data.files.signs import are_numbers, weigh
 from saestack.data.files.table import ReadOptions, Table
 from saestack.data.names import list_names
 from saestack.data.roles import is_id_name
@@ -26,11 +24,10 @@ def transposed(table: Table) -> Table:
         [name, *cells][not has_header :] for name, cells in zip(frame, texts, strict=True)
     ]
     names = list(map(str, range(len(frame))))
-    if is_text[0] or is_id_name(first[0]) or signs_of_names(first, others).are_proof:
+    if is_text[0] or is_id_name(first[0]) or weigh(first, others).are_proof:
         notes.append(f"column {frame.columns[0]!r} names the features")
-        names = unique_names(
-            table.as_typed(frame.columns[:1]).iloc[:, 0].fillna("").map(str).tolist()
-        )
+        spelt = table.as_typed(frame.columns[:1]).iloc[:, 0]
+        names = unique_names(spelt.fillna("").map(str).tolist())
         start = 1 + len(axes_among(others))
         notes += [f"skipped the axis {name!r}" for name in frame.columns[1:start]]
         frame, is_text = frame.iloc[:, start:], is_text[start:]
@@ -40,9 +37,8 @@ def transposed(table: Table) -> Table:
     turned = pd.DataFrame(frame.to_numpy().T, columns=names)
     if any(dtype.kind == "O" for dtype in frame.dtypes):
         rows = turned.iloc[:_CELLS_SEEN].map(str).to_numpy().tolist()
-        turned = typed.tidy(
-            turned, typed.find_style(names, rows, ReadOptions(decimal="."), "")
-        ).frame
+        style = typed.find_style(names, rows, ReadOptions(decimal="."), "")
+        turned = typed.tidy(turned, style).frame
     if has_header:  # as categories, so that numbered samples are never taken for a feature
         turned.insert(0, SAMPLE_COLUMN, pd.Categorical(frame.columns))
     return Table(turned, notes=notes, decimal=table.decimal)

@@ -1,7 +1,5 @@
 """Tables as people type them: numbers in local styles, marks for gaps, and a repeated header."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.data import cells
-from saestack.data.files.names import Row, are_numbers, is_word
+from saestack.data.files.signs import Row, are_numbers, is_word
 from saestack.data.files.table import ReadOptions, Table, without_loss
 from saestack.data.roles import is_id_name
 from saestack.errors import ParameterError
@@ -82,8 +80,6 @@ def _find_decimal_mark(
     sample: Row, options: ReadOptions, delimiter: str
 ) -> tuple[str | None, list[str]]:
     """Return the mark that is given, proven, or usual with the delimiter; and a note on it."""
-    if options.decimal not in (None, ".", ","):
-        raise ParameterError("the decimal mark must be '.' or ','.", "decimal")
     if delimiter == "," and "," not in "".join(sample):
         return options.decimal or ".", []
     proven, doubtful = cells.decimal_mark(sample)

@@ -1,7 +1,5 @@
 """Write a table in the format that a file's name asks for."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re
@@ -14,6 +12,7 @@ from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from scipy import io, sparse
 
 from saestack.data.files.table import import_extra
 from saestack.data.files.typed import FORMULA_START
@@ -27,6 +26,12 @@ SPARSE_SUFFIXES = (".npz", ".mat")
 # Spreadsheets take "-1" or "-1,5" for the number that it is, so it needs no guard.
 _FORMULA = re.compile(rf"{FORMULA_START}(?![-+]\d+([.,]\d+)*([eE][-+]?\d+)?\Z)", re.DOTALL)
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_SHEET_SETTINGS = {
+    "constant_memory": True,
+    "nan_inf_to_errors": True,
+    "remove_timezone": True,
+    "default_date_format": "yyyy-mm-dd hh:mm:ss",
+}
 _WIDE = 8
 _GROUP_ROWS, _GROUP_CELLS = 2**14, 2**26
 _MAT_BYTES = 2**31  # the most that MATLAB loads in a variable, outside its 7.3 format
@@ -63,26 +68,22 @@ def write_table(
 
 
 def write_sparse(
-    chunks: Iterable[tuple[pd.DataFrame, Any]], names: list[str], path: str | os.PathLike[str]
+    chunks: Iterable[tuple[pd.DataFrame, sparse.csr_array]],
+    names: list[str],
+    path: str | os.PathLike[str],
 ) -> None:
     """Write chunks of a sparse matrix, each with its ID columns, and never make them dense.
 
     A .mat file is laid out as `write_table`'s. A .npz file is SciPy's, and has no IDs.
     """
-    from scipy import sparse
-
     ids, matrices = zip(*chunks, strict=True)
     frame, matrix = pd.concat(ids), sparse.vstack(matrices, format="csr")
     with atomic_write(path) as temporary:
-        if temporary.suffix.lower() == ".npz":
+        if temporary.suffix.lower() == ".mat":
+            _save_mat(temporary, frame, matrix, names)
+        else:
             with temporary.open("wb") as stream:
                 sparse.save_npz(stream, matrix, compressed=False)
-            return
-        numbers = frame.drop(columns=_text_columns(frame))
-        # MATLAB's sparse matrices are of doubles.
-        data = sparse.hstack([sparse.csr_array(_numbers(numbers), dtype=float), matrix], "csc")
-        _require_mat_room(12 * data.nnz)
-        _save_mat(temporary, data, [*numbers.columns, *names], frame[_text_columns(frame)])
 
 
 def check_table_path(
@@ -92,9 +93,8 @@ def check_table_path(
     check_writable(path, inputs=inputs)
     writer = _WRITERS.get(Path(path).suffix.lower())
     if writer is None:
-        raise ValueError(
-            f"Can't write {path}: end the name in {', '.join(filter(None, _WRITERS))}."
-        )
+        endings = ", ".join(filter(None, _WRITERS))
+        raise ValueError(f"Can't write {path}: end the name in {endings}.")
     if writer is _write_parquet:
         import_extra("pyarrow.parquet", "Parquet files")
 
@@ -112,11 +112,10 @@ def check_room(
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-
-def _has_formula(cells: list[object]) -> bool:
-    return any(map(_FORMULA.match, set(map(str, cells))))
+    if not isinstance(cell, str):
+        return cell
+    # Python's writer puts no quotes around a lone carriage return, which would end the row.
+    return "'" * bool(_FORMULA.match(cell)) + re.sub("\r(?!\n)", "\n", cell)
 
 
 def _text_columns(frame: pd.DataFrame) -> list[Hashable]:
@@ -133,7 +132,8 @@ def _write_rows(frames: Frames, stream: TextIO, delimiter: str) -> None:
             csv.writer(stream, delimiter=delimiter, lineterminator="\n").writerow(header)
         safe = frame.copy(deep=False)
         for position, dtype in enumerate(frame.dtypes):
-            if dtype.kind == "O" and _has_formula(cells := frame.iloc[:, position].tolist()):
+            cells = frame.iloc[:, position].tolist() if dtype.kind == "O" else []
+            if any("\r" in text or _FORMULA.match(text) for text in set(map(str, cells))):
                 safe.isetitem(position, pd.array(list(map(_as_text, cells)), dtype=object))
         # Codes are a wide block of float32 after the IDs, which pandas is slow to format.
         n_codes = int(np.logical_and.accumulate(frame.dtypes[::-1] == np.float32).sum())
@@ -168,38 +168,32 @@ def _write_text(frames: Frames, path: Path, delimiter: str) -> None:
 
 
 def _write_sheet(frames: Frames, path: Path) -> None:
-    from xlsxwriter.exceptions import FileCreateError
+    import xlsxwriter
 
     try:
-        _fill_sheet(frames, path)
-    except FileCreateError as error:
+        with xlsxwriter.Workbook(path, _SHEET_SETTINGS) as book:
+            sheet = book.add_worksheet()
+            # `write` would make a formula of "=…" and a link of "http…".
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            for number, row in enumerate(_sheet_rows(frames)):
+                if sheet.write_row(number, 0, row):
+                    raise ValueError("A sheet's cell holds 32,767 letters. Write .csv or .parquet.")
+    except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from None  # the OSError, such as of a full disk
 
 
-def _fill_sheet(frames: Frames, path: Path) -> None:
-    import xlsxwriter
+def _sheet_rows(frames: Frames) -> Iterator[list[object]]:
+    n_rows = 1
+    for number, frame in enumerate(frames):
+        _require_sheet_room(n_rows := n_rows + len(frame), frame.shape[1])
+        if number == 0:
+            yield list(map(str, frame.columns))
+        for row in frame.astype(object).where(frame.notna(), None).to_numpy().tolist():
+            yield [str(c) if _is_text(c) else c for c in row]
 
-    settings = {
-        "constant_memory": True,
-        "nan_inf_to_errors": True,
-        "remove_timezone": True,
-        "default_date_format": "yyyy-mm-dd hh:mm:ss",
-    }
-    with xlsxwriter.Workbook(path, settings) as book:
-        sheet, n_rows = book.add_worksheet(), 0
-        # `write` would make a formula of "=…" and a link of "http…".
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        for frame in frames:
-            _require_sheet_room(max(n_rows, 1) + len(frame), frame.shape[1])
-            rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-            for row in rows if n_rows else [list(map(str, frame.columns)), *rows]:
-                for column, cell in enumerate(row):
-                    is_text = isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 1e15)
-                    if sheet.write(n_rows, column, str(cell) if is_text else cell):
-                        raise ValueError(
-                            "A sheet's cell holds 32,767 letters. Write .csv or .parquet."
-                        )
-                n_rows += 1
+
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 1e15)
 
 
 def _require_sheet_room(n_rows: int, n_columns: int) -> None:
@@ -211,9 +205,8 @@ def _require_sheet_room(n_rows: int, n_columns: int) -> None:
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:
-    arrow, parquet = (
-        import_extra(name, "Parquet files") for name in ["pyarrow", "pyarrow.parquet"]
-    )
+    arrow = import_extra("pyarrow", "Parquet files")
+    parquet = import_extra("pyarrow.parquet", "Parquet files")
 
     def convert(frame: pd.DataFrame) -> Any:
         text = {name: "string" for name, dtype in frame.dtypes.items() if dtype.kind == "O"}
@@ -229,9 +222,7 @@ def _write_parquet(frames: Frames, path: Path) -> None:
                 group = first.schema.empty_table()
             same = table if table.schema == first.schema else table.cast(first.schema)
             if same is not table and not same.cast(table.schema).equals(table):
-                raise ValueError(
-                    "A column of numbers has text such as 007 further down. Write .csv."
-                )
+                raise ValueError("A column of numbers has text such as 007 further on. Write .csv.")
             group = arrow.concat_tables([group, same])
         writer.write_table(group)
 
@@ -270,10 +261,7 @@ def _write_mat(frames: Frames, path: Path) -> None:
         parts.append(frame)
         n_bytes += _numbers(frame.drop(columns=_text_columns(frame))).nbytes
         _require_mat_room(n_bytes)
-    frame = pd.concat(parts)
-    text = frame[_text_columns(frame)]
-    numbers = frame.drop(columns=text.columns)
-    _save_mat(path, _numbers(numbers), numbers.columns.tolist(), text)
+    _save_mat(path, pd.concat(parts))
 
 
 def _require_mat_room(n_bytes: int) -> None:
@@ -281,17 +269,25 @@ def _require_mat_room(n_bytes: int) -> None:
         raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
 
 
-def _save_mat(path: Path, data: Any, names: list[Hashable], text: pd.DataFrame) -> None:
-    from scipy.io import savemat
-
-    variables = {}
-    if names:
+def _save_mat(
+    path: Path,
+    frame: pd.DataFrame,
+    codes: sparse.csr_array | None = None,
+    names: Iterable[str] = (),
+) -> None:
+    text, variables = frame[_text_columns(frame)], {}
+    numbers = frame.drop(columns=text.columns)
+    data = _numbers(numbers)
+    if codes is not None:  # MATLAB's sparse matrices are of doubles
+        data = sparse.hstack([sparse.csr_array(data, dtype=float), codes], "csc")
+        _require_mat_room(12 * data.size)
+    if data.shape[1]:
         variables["data"] = data
-        variables["columns"] = np.array(list(map(str, names)), dtype=object)
+        variables["columns"] = np.array([*map(str, numbers.columns), *names], dtype=object)
     if text.shape[1]:
         variables["text"] = text.astype("string").fillna("").to_numpy(dtype=object)
         variables["text_columns"] = np.array(list(map(str, text.columns)), dtype=object)
-    savemat(path, variables, appendmat=False)
+    io.savemat(path, variables, appendmat=False)
 
 
 _WRITERS: dict[str, Callable[[Frames, Path], None]] = {

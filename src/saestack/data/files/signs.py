@@ -1,7 +1,5 @@
 """Tell names from data, in a row whose cells have the same types as those below them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -53,8 +51,8 @@ def are_numbers(cells: Sequence[str]) -> bool:
     return all(map(is_number, cells[:3])) or sum(map(is_number, cells)) > sum(map(is_word, cells))
 
 
-def signs_of_names(row: Row, below: list[Row]) -> Signs:
-    """Compare a row with those below it."""
+def weigh(row: Row, below: list[Row]) -> Signs:
+    """Weigh the signs that a row holds names, by comparing it with those below it."""
     below = below[MOST_AXES - 1 :] if len(below) > 2 * _ENOUGH_ROWS else below
     below = [other for other in below[:_ROWS_SEEN] if other != row or len(row) == 1]
     pairs = list(zip(row, zip(*below, strict=True), strict=False))
@@ -74,10 +72,21 @@ def signs_of_names(row: Row, below: list[Row]) -> Signs:
     return signs._replace(strong=signs.strong + strong, against=signs.against + against)
 
 
+def is_like(row: Row, below: list[Row]) -> bool:
+    """Tell whether any cell with a value is typed as one below it is."""
+    columns = zip(row, zip(*below[:_ROWS_SEEN], strict=True), strict=False)
+    filled = ((cell, column) for cell, column in columns if cell.lower() not in EMPTY_MARKS)
+    return any(_shape(cell) in map(_shape, column) for cell, column in filled)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
 def _vote(cell: str, column: Sequence[str]) -> int:
     """Return -1 for a word like those of its column, 1 for one unlike them, and 0 in doubt."""
-    shapes = Counter(re.sub(r"\d+", "0", each) for each in column if each)
-    if not cell or re.sub(r"\d+", "0", cell) in shapes:
+    shapes = Counter(_shape(each) for each in column if each)
+    if not cell or _shape(cell) in shapes:
         return -bool(cell)
     if shapes.total() < _ENOUGH_ROWS:
         return is_id_name(cell)
