@@ -126,10 +126,10 @@ def test_gradient_equals_autograd(form, device):
     for kind, leaf in zip(parameters._fields, leaves, strict=True):
         gradient = np.concatenate([part for _, part in sorted(found[kind].items())])
         assert_allclose(gradient, leaf.grad, atol=1e-8)
-    (W1, b1, _), (W2, b2, _) = (layer.to_numpy() for layer in objective.layers(theta))
-    assert_allclose(X @ W1 + b1, size * z.detach(), atol=1e-9)
-    assert_allclose(W2, atoms.detach())
-    assert_allclose(b2, (size * offset[0] + centre).detach())
+    encoder, decoder = objective.layers(theta)
+    assert_allclose(X @ encoder.weight + encoder.bias, size * z.detach(), atol=1e-9)
+    assert_allclose(decoder.weight, atoms.detach())
+    assert_allclose(decoder.bias, (size * offset[0] + centre).detach())
 
 
 def test_outputs_follow_the_formula(model, digits):
@@ -173,12 +173,13 @@ def test_recovers_planted_atoms():
 def test_idle_units_are_revived():
     rng = np.random.default_rng(0)
     with running(1) as runner:
-        objective, theta = Dictionary.start(Rows(runner, planted(2000)[0]), Form((64,), 3), 0, rng)
+        rows = Rows(runner, planted(2000)[0])
+        objective, theta = Dictionary.start(rows, Form((64,), 3), 0, rng)
         objective.unpack(theta).bias[:20] = -1e3
         state = State(theta)
-        list(rowwise(objective, state, rng, topk_defaults.schedule(2000, 8, 64, 3)))
-    (W1, b1, _), _ = objective.layers(state.theta)
-    assert (dense_codes(planted(2000)[0] @ W1 + b1, 3) > 0).any(axis=0).all()
+        list(rowwise(objective, rows, state, rng, topk_defaults.schedule(2000, 8, 64, 3)))
+    encoder, _ = objective.layers(state.theta)
+    assert (dense_codes(rows.x @ encoder.weight + encoder.bias, 3) > 0).any(axis=0).all()
 
 
 def test_solver_resumes_from_theta_and_iteration_to_the_bit():
@@ -188,7 +189,11 @@ def test_solver_resumes_from_theta_and_iteration_to_the_bit():
         objective, theta = Dictionary.start(rows, Form((96,), 3), 0, np.random.default_rng(0))
 
         def run(state, n_rounds=None):
-            list(islice(rowwise(objective, state, np.random.default_rng(1), schedule), n_rounds))
+            list(
+                islice(
+                    rowwise(objective, rows, state, np.random.default_rng(1), schedule), n_rounds
+                )
+            )
             return state
 
         part = run(State(theta), 4)

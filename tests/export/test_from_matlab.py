@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from saestack import load, save
 from saestack.data import load_mnist
 from saestack.export import from_matlab, from_tutorial
-from saestack.export.from_toolbox import SAVE_IN_MATLAB
+from saestack.export.matlab import SAVE_IN_MATLAB
 
 TRANSFER = {
     "logsig": expit,

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_classification
+from sklearn.neighbors import NearestCentroid
 
 from saestack import (
     AutoencoderClassifier,
@@ -19,9 +20,11 @@ from saestack import (
     TopKAutoencoder,
 )
 from saestack.cli import main
-from saestack.compute.cluster import DaskMatrix, n_threads
+from saestack.compute.chunked import StreamedRows
+from saestack.compute.cluster import DaskMatrix, as_dask_array, n_threads
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
+from saestack.compute.sparse import SparseBlock
 from saestack.solvers.problem import State
 
 distributed = pytest.importorskip("distributed")
@@ -121,6 +124,32 @@ def test_top_k(data, nested):
     assert model.score(X) > local - 0.02
     np.testing.assert_allclose(np.linalg.norm(model.coefs_[1], axis=1), 1, atol=1e-5)
     assert model.transform(shards).shape == (len(X), 24)
+
+
+@pytest.mark.parametrize("has_client", [True, False])
+def test_sparse_shards_of_counts_are_taken_as_in_memory(client, has_client, monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.sort(rng.integers(4, size=6000))
+    words = rng.integers(1500, size=(6000, 12))
+    words[:, ::3] = words[:, ::3] % 40 + 40 * y[:, None]
+    places = np.arange(6000).repeat(12), words.ravel()
+    X = sparse.csr_array((np.ones(words.size), places), (6000, 1500))
+    if not has_client:
+        monkeypatch.setattr(DaskMatrix, "rows_type", StreamedRows)
+    monkeypatch.setattr(SparseBlock, "__array__", at_most_a_few_rows(SparseBlock.__array__))
+    shards = as_dask_array(SparseBlock.of(X), 3)
+    model = SparseAutoencoder(6, random_state=0).fit(shards)
+    assert (model.scaling_.method, model.decoder_) == ("counts", "linear")
+    codes = model.transform(shards).compute()
+    assert NearestCentroid().fit(codes, y).score(codes, y) > 0.95
+
+
+def at_most_a_few_rows(make_dense):
+    def checked(block, *arguments, **options):
+        assert min(block.shape) <= 512
+        return make_dense(block, *arguments, **options)
+
+    return checked
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from saestack.compute.arrays import Array, Mask
 from saestack.compute.rows import FEW_ROWS, Positions, Rows
+from saestack.compute.sparse import SparseBlock, stack
 
 Where = slice | Positions
 
@@ -18,7 +18,7 @@ _FEWEST_CHUNKS = 64
 _CHUNK_CELLS, _MOST_CHUNK_CELLS = 2**18, 2**24
 
 
-def streaming_room(matrix: Any) -> int:
+def streaming_room(matrix: Array) -> int:
     """The bytes that one array may take, in a job on a matrix that is not in memory."""
     return int(np.clip(matrix.shape[0] * matrix.shape[1], 2**24, 2**25))  # a quarter, in float32
 
@@ -33,7 +33,7 @@ class Chunked:
     """Reads chunks on demand. Each thread keeps its last one, so a pass reads each chunk once."""
 
     def __init__(
-        self, chunks: Sequence[Callable[[], Any]], sizes: Sequence[int], n_columns: int
+        self, chunks: Sequence[Callable[[], Array]], sizes: Sequence[int], n_columns: int
     ) -> None:
         self.chunks, self.sizes = chunks, sizes
         self.starts = np.cumsum([0, *sizes])
@@ -44,35 +44,29 @@ class Chunked:
     def rows_type(self) -> type[Rows]:
         return StreamedRows
 
-    def __getitem__(self, where: Where) -> NDArray[Any]:
+    def __getitem__(self, where: Where) -> Array:
         if isinstance(where, slice):
             start, stop, step = where.indices(self.shape[0])
-            if step == 1 and start < stop:
-                return self._run_of(start, stop)
+            if step == 1:  # views of the chunks
+                first, end = np.searchsorted(self.starts, [start + 1, stop])
+                spans = {
+                    i: slice(max(start - self.starts[i], 0), stop - self.starts[i])
+                    for i in range(first - 1, end)
+                }
+                return self._stacked(spans)
             where = np.arange(start, stop, step)
         elif "at_hand" in vars(self):
             held, rows = self.at_hand
             places = np.searchsorted(held, where).clip(max=len(held) - 1)
             if np.array_equal(held[places], where):
-                return np.asarray(rows[places])
-        order = np.argsort(where, kind="stable")
-        wanted, filled, out = where[order], 0, None
-        for part in self._gather(self.by_chunk(wanted)):
-            out = np.empty((len(where), self.shape[1]), part.dtype) if out is None else out
-            out = out.astype(np.result_type(out, part), copy=False)  # shards may differ in type
-            out[order[filled : filled + len(part)]] = part
-            filled += len(part)
-        return np.empty((0, self.shape[1])) if out is None else out
+                return rows[places]
+        rising, places = np.unique(where, return_inverse=True)
+        rows = self._stacked(self.by_chunk(rising))
+        return rows if np.array_equal(rising, where) else rows[places]
 
-    def _run_of(self, start: int, stop: int) -> NDArray[Any]:
-        first, last = np.searchsorted(self.starts, [start, stop - 1], side="right") - 1
-        spans = {
-            i: slice(max(start - self.starts[i], 0), stop - self.starts[i])
-            for i in range(first, last + 1)
-            if self.sizes[i]
-        }
-        parts = list(self._gather(spans))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _stacked(self, wanted: Mapping[int, Where]) -> Array:
+        parts = list(self._gather({i: places for i, places in wanted.items() if self.sizes[i]}))
+        return stack(parts) if parts else np.empty((0, self.shape[1]))
 
     def take(self, positions: Positions) -> "Chunked":
         """The matrix of the rows at these rising positions. Nothing is read."""
@@ -95,15 +89,16 @@ class Chunked:
             for i in np.flatnonzero(np.diff(cuts))
         }
 
-    def _gather(self, wanted: Mapping[int, Where]) -> Iterator[NDArray[Any]]:
+    def _gather(self, wanted: Mapping[int, Where]) -> Iterator[Array]:
         for number, places in wanted.items():
             if getattr(self._last, "number", None) != number:
                 self._last.number = self._last.rows = None
                 self._last.rows, self._last.number = self.chunks[number](), number
-            yield np.asarray(self._last.rows[places])
+            rows = self._last.rows[places]
+            yield rows if isinstance(rows, SparseBlock) else np.asarray(rows)
 
     @cached_property
-    def at_hand(self) -> tuple[Positions, NDArray[Any]]:
+    def at_hand(self) -> tuple[Positions, Array]:
         """The positions and rows of one random sample, which then serves all smaller ones."""
         size = max(streaming_room(self) // (8 * self.shape[1]), FEW_ROWS)
         positions = self.draw(None, size, np.random.default_rng(0))[0]
@@ -133,6 +128,19 @@ class StreamedRows(Rows):
 
     x: Chunked
 
+    @property
+    def is_sparse(self) -> bool:
+        # The sample is dense if any of its chunks is.
+        return isinstance(self.first, SparseBlock) and isinstance(self.x.at_hand[1], SparseBlock)
+
+    def cached(self) -> Rows:
+        return self.held() if self.has_room(self.first.nbytes) else self  # sparse ones too
+
+    def _spans(self, width: int) -> list[slice]:
+        if self.is_sparse:
+            return self.runner.split(self.n_rows, width)
+        return super()._spans(width)
+
     def sample(self, size: int, rng: np.random.Generator) -> Rows:
         at_hand = self.x.at_hand[0]  # rows that were read already spare a pass over the chunks
         if self.index is not None:
@@ -154,5 +162,5 @@ class StreamedRows(Rows):
             del pool
 
 
-def _kept(chunk: Callable[[], Any], is_kept: NDArray[np.bool_]) -> Any:
+def _kept(chunk: Callable[[], Array], is_kept: Mask) -> Array:
     return chunk()[is_kept]

@@ -8,20 +8,23 @@ import platform
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from saestack.compute.arrays import Array
 from saestack.compute.chunked import MOST_REUSES, Chunked, StreamedRows, Where
-from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows, Step
+from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows
 from saestack.compute.runner import Runner, Sums, running
-from saestack.compute.sparse import SparseBlock
+from saestack.compute.sparse import SparseBlock, stack
 from saestack.errors import ParameterError
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 _FAN_IN = 8
 _LEAST_SHARE = 128  # rows of a batch: a worker with fewer steps no sooner, and more noisily
@@ -32,12 +35,19 @@ _SHARD_CELLS = 2**25
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def _dask() -> Any:
-    return sys.modules["dask"]  # loaded by whoever made the array
-
-
 def _client() -> Any:
-    return sys.modules["distributed"].get_client()
+    return sys.modules["distributed"].get_client()  # loaded by whoever made the client
+
+
+def _delayed(value: object) -> Any:
+    return sys.modules["dask"].delayed(value, traverse=False)
+
+
+def _computed(tasks: Sequence[object]) -> list[Any]:
+    dask = sys.modules["dask"]
+    # The weights are new in each round, so Dask's advice to send large values once doesn't apply.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        return list(dask.compute(*tasks, optimize_graph=False))
 
 
 def n_threads() -> int:
@@ -45,68 +55,24 @@ def n_threads() -> int:
     return sum(_client().nthreads().values()) or _THREADS_TO_COME
 
 
-@cache
-def _reuse_freed_memory() -> None:
-    """Give glibc the limits that it would have come to by itself.
-
-    Dask starts its workers with a setting under which each block's temporaries are mapped and
-    zeroed afresh.
-    """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**26)
-
-
-def _as_matrix(shard: Any) -> Any:
-    return SparseBlock.of(shard) if hasattr(shard, "tocsr") else np.asarray(shard)
-
-
-def _pick(shard: Any, places: Where) -> NDArray[Any]:
-    return np.ascontiguousarray(_as_matrix(shard)[places])
-
-
-def _run(function: Callable[..., Any], shard: Any, *arguments: Any) -> Any:
-    _reuse_freed_memory()
-    return function(_as_matrix(shard), *arguments)
-
-
-def _join(chunks: Sequence[Callable[[], Any]]) -> NDArray[Any]:
-    return np.concatenate([chunk() for chunk in chunks])
-
-
-def _joined(encode: Step, picks: Sequence[NDArray[Any]]) -> Array:
-    return encode(np.concatenate(picks))
-
-
-def as_dask_array(matrix: Any, fewest_shards: int = 1) -> Any:
-    """A Dask array of a NumPy array or a `Chunked`, whose chunks the workers read themselves."""
+def as_dask_array(matrix: Array, fewest_shards: int = 1) -> Any:
+    """A Dask array of rows in memory, or of a `Chunked`, which the workers read themselves."""
     import dask.array
 
     if isinstance(matrix, DaskMatrix):
         return matrix.array
     n_rows, width = matrix.shape
     n_shards = fewest_shards * -(-n_rows * width // (_SHARD_CELLS * fewest_shards))
-    if isinstance(matrix, np.ndarray):
-        return dask.array.from_array(matrix, chunks=(-(-n_rows // n_shards), width))
+    if not isinstance(matrix, Chunked):
+        whole = matrix.stored if isinstance(matrix, SparseBlock) else matrix
+        return dask.array.from_array(whole, chunks=(-(-n_rows // n_shards), width), asarray=False)
     cuts = np.unique(np.searchsorted(matrix.starts, np.linspace(0, n_rows, n_shards + 1)))
     dtype, shards = matrix[:1].dtype, []
     for first, end in pairwise(cuts):
-        rows = _dask().delayed(partial(_join, matrix.chunks[first:end]))()
+        rows = _delayed(partial(_read_all, matrix.chunks[first:end]))()
         shape = (int(matrix.starts[end] - matrix.starts[first]), width)
         shards.append(dask.array.from_delayed(rows, shape, dtype))
     return dask.array.concatenate(shards)
-
-
-def _computed(tasks: Sequence[Any]) -> list[Any]:
-    # The weights are new in each round, so Dask's advice to send large values once doesn't apply.
-    with _dask().config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-        return list(_dask().compute(*tasks, optimize_graph=False))
-
-
-def _total(*parts: Sums) -> Sums:
-    # Never in place: a retry may be given the same parts again.
-    return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
 
 
 class DaskMatrix(Chunked):
@@ -119,33 +85,40 @@ class DaskMatrix(Chunked):
         sizes = self.array.chunks[0]
         super().__init__([partial(self._read, i) for i in range(len(sizes))], sizes, array.shape[1])
 
-    def _read(self, number: int) -> Any:
+    def _read(self, number: int) -> Array:
         return _as_matrix(self._shards[number].compute())
 
     @cached_property
-    def is_remote(self) -> bool:
+    def rows_type(self) -> type[Rows]:
         try:
             _client()
         except (KeyError, ValueError):
-            return False
-        return True
-
-    @property
-    def rows_type(self) -> type[Rows]:
-        return ClusterRows if self.is_remote else StreamedRows
+            return StreamedRows
+        return ClusterRows
 
     @cached_property
     def _shards(self) -> list[Any]:
         return list(self.array.to_delayed().ravel())
 
     @cached_property
-    def futures(self) -> list[Any]:
+    def futures(self) -> list["Future[Array]"]:
         """The shards on the workers. A delayed shard would bring the graph of all the others."""
         self.array = self.array.persist()
         by_key = {each.key: each for each in sys.modules["distributed"].futures_of(self.array)}
         return [by_key[key] for (key,) in self.array.__dask_keys__()]
 
-    def _homes(self) -> dict[Any, list[str]]:
+    def picks(self, wanted: Mapping[int, Where]) -> list["Future[Array]"]:
+        """Some rows of each of the numbered shards, left on the workers."""
+        shards = [self.futures[number] for number in wanted]
+        return list(_client().map(_pick, shards, wanted.values(), pure=False))
+
+    def _gather(self, wanted: Mapping[int, Where]) -> Iterator[Array]:
+        if self.rows_type is ClusterRows:
+            yield from _client().gather(self.picks(wanted))
+        else:
+            yield from super()._gather(wanted)
+
+    def _homes(self) -> dict[object, list[str]]:
         """The workers that hold each shard, by its key; none while Dask should spread them out."""
         homes, threads = _client().who_has(self.futures), _client().nthreads()
         held = Counter[str]()
@@ -154,58 +127,24 @@ class DaskMatrix(Chunked):
         most = _MOST_LOAD * self.shape[0] / max(1, sum(threads.values()))
         return homes if all(held[worker] <= most * n for worker, n in threads.items()) else {}
 
-    def _gather(self, wanted: Mapping[int, Where]) -> Iterator[NDArray[Any]]:
-        if not self.is_remote:
-            return super()._gather(wanted)
-        picks = [_dask().delayed(_pick)(self.futures[i], places) for i, places in wanted.items()]
-        return iter(list(_dask().compute(*picks)))
-
-    def send(self, values: Sequence[Any]) -> list[Any]:
-        """Put values on the cluster once. Unlike scattered ones, they outlive a lost worker."""
-        return list(_client().compute([_dask().delayed(each, traverse=False) for each in values]))
-
-    def tasks(self, function: Callable[[Any, Any], Any], extras: dict[int, Any]) -> list[Any]:
-        """The delayed `function(shard, extra)` of each shard that `extras` names, where it lies."""
-        shared = _dask().delayed(function, traverse=False)  # sent once, not with each task
-        tasks, homes = [], self._homes()
+    def sum(self, function: Callable[[Array, Any], Sums], extras: Mapping[int, object]) -> Sums:
+        """Add up `function(shard, extra)` over the shards that `extras` names, where they lie."""
+        shared, homes, parts = _delayed(function), self._homes(), []
         for number, extra in extras.items():
             shard = self.futures[number]
-            # Or Dask would often move a shard to the worker that has `shared`.
-            with _dask().annotate(workers=homes.get(shard.key, []), allow_other_workers=True):
-                tasks.append(_dask().delayed(_run)(shared, shard, extra))
-        return tasks
-
-    def sum(self, function: Callable[[Any, Any], Sums], extras: dict[int, Any]) -> Sums:
-        """One round: add up the `tasks`."""
-        parts = self.tasks(function, extras)
+            parts.append(_task(homes.get(shard.key, []), shared, shard, extra))
         while len(parts) > 1:
             groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
-            parts = [_dask().delayed(_total)(*group) for group in groups]
+            parts = [_delayed(_total)(*group) for group in groups]
         sums: Sums = _computed(parts)[0]
         return {name: v.copy() if isinstance(v, np.ndarray) else v for name, v in sums.items()}
 
-    def dealt(self, hands: Sequence[Positions], encode: Step, model: Array) -> "DaskMatrix":
-        """One shard of rows like `model` for each hand of rising positions, on threads in turn."""
-        import dask.array
-
-        client, shards = _client(), []
-        threads = sorted((i, worker) for worker, n in client.nthreads().items() for i in range(n))
-        for number, hand in enumerate(hands):
-            wanted = self.by_chunk(hand)
-            picks = client.map(
-                _pick, [self.futures[i] for i in wanted], wanted.values(), pure=False
-            )
-            home = [threads[number % len(threads)][1]] if threads else []
-            joined = client.submit(
-                partial(_joined, encode), picks, workers=home, allow_other_workers=True, pure=False
-            )
-            shards.append(dask.array.from_delayed(joined, (len(hand), model.shape[1]), model.dtype))
-        return DaskMatrix(dask.array.concatenate(shards))
-
-    def map(self, function: Callable[[Any], Any], shape: Sequence[int], dtype: DTypeLike) -> Any:
+    def map(
+        self, function: Callable[[Array], Array], shape: Sequence[int], dtype: DTypeLike
+    ) -> Any:
         """The lazy array of `function` of each shard. `shape` is that of one row's result."""
         return self.array.map_blocks(
-            partial(_run, function),
+            partial(_on_shard, function),
             chunks=(self.sizes, *((size,) for size in shape)),
             drop_axis=[] if shape else [1],
             meta=np.empty((0, *shape), dtype),
@@ -232,8 +171,7 @@ class ClusterRows(StreamedRows):
         return False  # a pass never brings the rows to the caller
 
     def sum(self, function: Callable[[Block], Sums], width: int) -> Sums:
-        work = partial(_sum_shard, function, width, self.prepare, self.frozen)
-        return self.x.sum(work, self._shard_fields)
+        return self.x.sum(partial(_sum_shard, self._view, function, width), self._shard_fields)
 
     def cached(self) -> Rows:
         if self.index is not None and self.n_rows <= FEW_ROWS:
@@ -241,9 +179,8 @@ class ClusterRows(StreamedRows):
         are_most_rows = 2 * self.n_rows > self.x.shape[0]
         if self.frozen and self.n_columns <= self.x.shape[1] and are_most_rows:
             # The workers keep the codes, and spill them to disk if they must.
-            encode = partial(_encode_shard, self.prepare, self.frozen)
-            codes = DaskMatrix(self.x.map(encode, [self.n_columns], self.first.dtype))
-            return replace(self, x=codes, prepare=None, frozen=())
+            codes = self.x.map(partial(_encoded, self._view), [self.n_columns], self.first.dtype)
+            return replace(self, x=DaskMatrix(codes), prepare=None, frozen=())
         return self
 
     def held(self) -> Rows:
@@ -256,49 +193,49 @@ class ClusterRows(StreamedRows):
         return super().sample(size, rng).held()
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
-        """Each worker gets a pool from all over the shards, since a shard may hold one class."""
+        """Each thread gets a pool from all over the shards, since a shard may hold one class."""
         n_pools = max(1, min(n_threads(), min(size, self.n_rows) // _LEAST_SHARE))
         width = max(self.x.shape[1], self.n_columns)
         pool_size = int(np.clip(_POOL_CELLS // width, FEW_ROWS, _POOL_ROWS))
-        encode = partial(_encode_shard, self.prepare, self.frozen)
         while True:
             places, cost = self.x.draw(self.index, n_pools * pool_size, rng)
             positions = places if self.index is None else self.index[places]
             hands = [positions[number::n_pools] for number in range(n_pools)]
-            matrix = self.x.dealt(hands, encode, self.first)
-            pools = Rows(self.runner, matrix, *self._beside(np.concatenate(hands)))
-            has_all = pools.n_rows == self.n_rows
+            deal, n_batches = self._deal(hands), max(1, round(len(positions) / size))
+            has_all = len(positions) == self.n_rows
             for _ in count() if has_all else range(min(round(cost), MOST_REUSES)):
-                order = rng.permutation(pools.n_rows)
-                parts = np.array_split(order, max(1, round(len(order) / size)))
-                yield from (pools.take(np.sort(part)) for part in parts)
+                epochs = (np.array_split(rng.permutation(len(hand)), n_batches) for hand in hands)
+                for parts in zip(*epochs, strict=True):
+                    yield cast(Rows, _DealtBatch(deal, parts))
 
     def on_each_worker(
         self, work: Callable[[Iterable[Batch]], Result], batches: Iterable[Batch]
     ) -> list[Result]:
-        import cloudpickle  # type: ignore[import-untyped]
+        job = _BatchPickler(stream := io.BytesIO())
+        job.dump(list(batches))
+        shared = _delayed(partial(_work_on_part, work, stream.getvalue()))
+        tasks = []
+        for number, home in enumerate(job.deals[0].homes):
+            pools = [deal.pools[number % len(deal.pools)] for deal in job.deals]
+            tasks.append(_task(home, shared, number, pools))
+        return _computed(tasks)
 
-        whole = self
-        matrices: dict[DaskMatrix, int] = {}  # several, if the batches come from several deals
+    def _deal(self, hands: Sequence[Positions]) -> "_Deal":
+        """Make a pool of the rows at each hand of rising positions, on the threads in turn."""
+        client, deal = _client(), _Deal([], [])
+        threads = sorted((i, worker) for worker, n in client.nthreads().items() for i in range(n))
+        for number, hand in enumerate(hands):
+            deal.homes.append([threads[number % len(threads)][1]] if threads else [])
+            place = {"workers": deal.homes[-1], "allow_other_workers": True, "pure": False}
+            picks = self.x.picks(self.x.by_chunk(hand))
+            pool = partial(_pool, self._view, *self._beside(hand))
+            deal.pools.append(client.submit(pool, picks, **place))
+        return deal
 
-        class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-            """Wherever a batch holds rows of the pools, notes which they are."""
-
-            def persistent_id(self, rows: object) -> _Picked | Rows | None:
-                if not isinstance(rows, ClusterRows):
-                    return None
-                if rows is whole or rows.index is None:  # `work` may ask only for their shape
-                    return Rows(Runner(), rows.first)
-                matrix = matrices.setdefault(rows.x, len(matrices))
-                return _Picked(matrix, rows.x.starts, rows.index, *rows._beside(rows.index))
-
-        Pickler(job := io.BytesIO()).dump((work, list(batches)))
-        first, *others = matrices
-        extras = {
-            number: [number, *(each.futures[number % len(each.sizes)] for each in others)]
-            for number in range(len(first.sizes))
-        }
-        return _computed(first.tasks(partial(_work_on_part, job.getvalue()), extras))
+    @property
+    def _view(self) -> Callable[..., Rows]:
+        """What makes rows like these of a shard, on its worker."""
+        return partial(Rows, Runner(), prepare=self.prepare, frozen=self.frozen)
 
     def _beside(self, where: Where) -> tuple[Array | None, Array | None]:
         """The targets and weights of these rows of `x`, which the caller holds."""
@@ -306,7 +243,7 @@ class ClusterRows(StreamedRows):
         return y, weight
 
     @cached_property
-    def _shard_fields(self) -> dict[int, Any]:
+    def _shard_fields(self) -> dict[int, "Future[dict[str, object]]"]:
         """For each shard that has any of these rows, its part of the other fields."""
         fields, start = {}, 0
         picked = {} if self.index is None else self.x.by_chunk(self.index)
@@ -314,54 +251,128 @@ class ClusterRows(StreamedRows):
             y, weight = self._beside(slice(*self.x.starts[number : number + 2]))
             n_rows = len(picked[number]) if picked else self.x.sizes[number]
             index = None if n_rows == self.x.sizes[number] else picked[number]
-            fields[number] = {"y": y, "weight": weight, "index": index, "start": start}
+            fields[number] = _delayed({"y": y, "weight": weight, "index": index, "start": start})
             start += n_rows
-        return dict(zip(fields, self.x.send(list(fields.values())), strict=True))
+        # Sent once. Unlike scattered values, computed ones outlive a lost worker.
+        return dict(zip(fields, _client().compute(list(fields.values())), strict=True))
 
 
-class _Picked(NamedTuple):
-    """Rows at rising `positions` in the numbered matrix, whose shards begin at `starts`."""
+@dataclass(frozen=True, eq=False)
+class _Deal:
+    """Pools of rows, each an (x, y, weight), and the worker that each was sent to."""
 
-    matrix: int
-    starts: Positions
-    positions: Positions
-    y: Array | None
-    weight: Array | None
-
-    def part(self, number: int, shards: Sequence[Array]) -> Rows:
-        """Those that lie in the shard of this number, which `shards` has of each matrix."""
-        ends = self.starts[number % (len(self.starts) - 1) :][:2]
-        own = slice(*np.searchsorted(self.positions, ends).tolist())
-        y, weight = (v if v is None else v[own] for v in (self.y, self.weight))
-        x = shards[self.matrix][self.positions[own] - ends[0]]
-        return Rows(Runner(), x, y, weight, start=own.start)
+    pools: list["Future[tuple[Array, ...]]"]
+    homes: list[list[str]]
 
 
-def _work_on_part(job: bytes, shard: Array, extra: Sequence[Any]) -> object:
-    """Run what `on_each_worker` pickled, on this worker's part of each batch."""
-    number, *others = extra
+@dataclass(frozen=True)
+class _DealtBatch:
+    """Stands in for the `Rows` of a batch until it reaches the workers: some of each pool."""
 
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, rows: _Picked | Rows) -> Rows:
-            return rows if isinstance(rows, Rows) else rows.part(number, [shard, *others])
+    deal: _Deal
+    parts: Sequence[Positions]
 
-    work, batches = Unpickler(io.BytesIO(job)).load()
+    @property
+    def n_rows(self) -> int:
+        return sum(map(len, self.parts))
+
+
+class _BatchPickler(pickle.Pickler):
+    """Wherever a batch holds dealt rows, notes which they are."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.deals: list[_Deal] = []
+
+    def persistent_id(self, rows: object) -> tuple[int, Sequence[Positions]] | None:
+        if not isinstance(rows, _DealtBatch):
+            return None
+        if rows.deal not in self.deals:
+            self.deals.append(rows.deal)
+        return self.deals.index(rows.deal), rows.parts
+
+
+def _task(home: list[str], shared: object, *arguments: object) -> object:
+    """Calls a delayed function, which is sent once for all tasks, and not with each."""
+    # Or Dask would often move the rows to the worker that has `shared`.
+    with sys.modules["dask"].annotate(workers=home, allow_other_workers=True):
+        return _delayed(_run)(shared, *arguments)
+
+
+# The rest runs on the workers.
+
+
+def _run(function: Callable[..., Result], *arguments: object) -> Result:
+    _reuse_freed_memory()
     with running(n_jobs=1), np.errstate(all="ignore"):
-        return work(batches)
+        return function(*arguments)
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Give glibc the limits that it would have come to by itself.
+
+    Dask starts its workers with a setting under which each block's temporaries are mapped and
+    zeroed afresh.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
+
+
+def _as_matrix(shard: Array) -> Array:
+    return SparseBlock.of(shard) if hasattr(shard, "tocsr") else np.asarray(shard)
+
+
+def _on_shard(function: Callable[[Array], Array], shard: Array) -> Array:
+    return _run(function, _as_matrix(shard))
+
+
+def _read_all(chunks: Sequence[Callable[[], Array]]) -> Array:
+    return np.concatenate([chunk() for chunk in chunks])
+
+
+def _pick(shard: Array, places: Where) -> Array:
+    return _as_matrix(shard)[places]
+
+
+def _total(*parts: Sums) -> Sums:
+    # Never in place: a retry may be given the same parts again.
+    return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
 
 
 def _sum_shard(
+    view: Callable[..., Rows],
     function: Callable[[Block], Sums],
     width: int,
-    prepare: Step | None,
-    frozen: tuple[Step, ...],
     shard: Array,
-    fields: dict[str, Any],
+    fields: dict[str, object],
 ) -> Sums:
-    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
-        return Rows(runner, shard, prepare=prepare, frozen=frozen, **fields).sum(function, width)
+    return view(_as_matrix(shard), **fields).sum(function, width)
 
 
-def _encode_shard(prepare: Step | None, frozen: tuple[Step, ...], shard: Array) -> Array:
-    with running(n_jobs=1) as runner, np.errstate(all="ignore"):
-        return Rows(runner, shard, prepare=prepare, frozen=frozen).held().x
+def _encoded(view: Callable[..., Rows], x: Array) -> Array:
+    return view(x).held().x
+
+
+def _pool(
+    view: Callable[..., Rows], y: Array | None, weight: Array | None, picks: Sequence[Array]
+) -> tuple[Array, ...]:
+    return _run(_encoded, view, stack(picks)), y, weight  # a tuple, whose size Dask can tell
+
+
+def _work_on_part(
+    work: Callable[[list[Batch]], Result], job: bytes, number: int, pools: list[tuple[Array, ...]]
+) -> Result:
+    """`work` on this thread's part of each of the batches that a `_BatchPickler` wrote."""
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, dealt: tuple[int, Sequence[Positions]]) -> Rows:
+            deal, parts = dealt
+            own = number % len(parts)
+            start = sum(map(len, parts[:own]))  # so that each thread draws other noise
+            x, y, weight = pools[deal]
+            return Rows(Runner(), x, y, weight, index=parts[own], start=start)
+
+    return work(Unpickler(io.BytesIO(job)).load())

@@ -1,6 +1,6 @@
 """Sparse rows that stand in for a dense array, at the cost of their non-zeros."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,6 +125,15 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     def max(self, axis: int) -> Any:
         return self.stored.max(axis).toarray() if self.is_plain else np.asarray(self).max(axis)
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    """Rows, one part below the other. They stay sparse if all are."""
+    if len(parts) == 1:
+        return parts[0]
+    if all(isinstance(part, SparseBlock) and part.is_plain for part in parts):
+        return _plain(sparse.vstack([part.stored for part in parts], "csr"))
+    return np.concatenate(parts)
 
 
 def _plain(stored: sparse.csr_array) -> SparseBlock:

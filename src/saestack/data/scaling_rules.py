@@ -62,7 +62,7 @@ def learn_scaling(
     if method is None:
         return Scaling.identity(n_columns)
     if method == "auto" and rows.is_sparse and not bounded:
-        method = _method_for_sparse(rows.block().x, bounds)
+        method = _method_for_sparse(rows.sample(2**16, np.random.default_rng(0)).block().x, bounds)
     if method == "counts":
         totals = row_totals(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
         usual_total = float(np.median(totals))

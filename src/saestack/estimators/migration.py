@@ -9,7 +9,7 @@ from saestack.data.familiar import Familiar
 from saestack.data.inputs import Inputs
 from saestack.network.layers import Dense
 from saestack.network.network import Network
-from saestack.training.topk import topk_network
+from saestack.network.topk import Decoder, Encoder
 
 _MOST_LABELS = 100  # that those formats kept of a column
 _NOW_DERIVED = ("feature_names_in_", "n_components_", "decoder_")
@@ -19,9 +19,11 @@ def upgraded(saved: dict[str, Any]) -> dict[str, Any]:
     """Those formats hold as attributes what is now in ``inputs_`` and ``network_``."""
     state = {name: value for name, value in saved.items() if name not in _NOW_DERIVED}
     parts = (state.pop(name) for name in ("coefs_", "intercepts_", "activations_"))
-    layers = [Dense(*layer) for layer in zip(*parts, strict=True)]
-    network = Network(tuple(layers), len(state.pop("hidden_layer_sizes_")))
-    state["network_"] = topk_network(layers, state.pop("k_")) if "k_" in state else network
+    layers: list[Any] = [Dense(*layer) for layer in zip(*parts, strict=True)]
+    if "k_" in state:
+        (weight, bias, _), (atoms, offset, _) = layers
+        layers = [Encoder(weight, bias, state.pop("k_")), Decoder(atoms, offset)]
+    state["network_"] = Network(tuple(layers), len(state.pop("hidden_layer_sizes_")))
     if "offset_" in state:  # a detector, with only the autoencoder's view
         state["neighbourhood_"] = None
 

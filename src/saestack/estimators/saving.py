@@ -33,8 +33,8 @@ _CLASSES = {
     "Inputs": "data.inputs.Inputs",
     "Network": "network.network.Network",
     "Dense": "network.layers.Dense",
+    "ThresholdEncoder": "network.topk.Encoder",  # only read: the last name is the one written
     "TopKEncoder": "network.topk.Encoder",
-    "ThresholdEncoder": "network.topk.ThresholdEncoder",
     "TopKDecoder": "network.topk.Decoder",
     "Patches": "network.patches.Patches",
     "Bank": "network.patches.Bank",

@@ -20,7 +20,8 @@ from saestack.data.sources import Matrix
 from saestack.errors import ParameterError
 from saestack.estimators.autoencoder import DecoderMixin, float_type, given_inputs, given_layers
 from saestack.estimators.base import Estimator
-from saestack.network.topk import Encoder, ThresholdEncoder
+from saestack.network.network import Network
+from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_objective import Form
 from saestack.training import topk_defaults
 from saestack.training.settings import (
@@ -37,7 +38,6 @@ from saestack.training.settings import (
 from saestack.training.topk import (
     diagnose_dictionary,
     ordinary_variance_explained,
-    topk_network,
     train_dictionary,
 )
 
@@ -155,7 +155,7 @@ class TopKAutoencoder(DecoderMixin, Estimator):
     @property
     def thresholds_(self) -> Floats:
         """The activation that each unit must pass."""
-        if not isinstance(self._encoder, ThresholdEncoder):
+        if self._encoder.threshold is None:
             raise AttributeError("Only a model with selection='batch' has thresholds_.")
         return np.asarray(self._encoder.threshold)
 
@@ -220,26 +220,28 @@ class TopKAutoencoder(DecoderMixin, Estimator):
         """
         usual: dict[str, Any] = {"scaling": None, "dtype": float_type(coefs)}
         self = cls(**usual | settings)
-        layers = given_layers(coefs, intercepts, ("topk", "linear"), self.dtype)
-        self.n_components = n_units = layers[0].n_outputs
+        first, last = given_layers(coefs, intercepts, ("linear", "linear"), self.dtype)
+        self.n_components = n_units = first.n_outputs
         if thresholds is None:
             check_settings({"k": k}, {"k": COUNT})
-            self.k = cast(int, k)
-            if self.k > n_units:
+            self.k = k = int(cast(int, k))
+            if k > n_units:
                 raise ValueError(f"The weights need at least k={k} units; got {n_units}.")
         else:
             self.selection, levels = "batch", np.asarray(thresholds, float)
             if k is not None or levels.shape not in ((), (n_units,)) or not (levels >= 0).all():
                 raise ValueError(f"Give 1 or {n_units} thresholds, each from 0 up, and no k.")
+            thresholds = np.full_like(first.bias, levels)
         check_settings(self.get_params(), self._rules)
-        self.inputs_ = given_inputs(self.scaling, layers[0])
-        self.network_ = topk_network(layers, k, thresholds)
+        self.inputs_ = given_inputs(self.scaling, first)
+        layers = Encoder(first.weight, first.bias, k, thresholds), Decoder(last.weight, last.bias)
+        self.network_ = Network(layers, 1).to_numpy()
         self.stages_, self.diagnostics_ = [], []
         return self
 
     @property
-    def _encoder(self) -> Encoder | ThresholdEncoder:
-        return cast(Encoder | ThresholdEncoder, self.network_.layers[0])
+    def _encoder(self) -> Encoder:
+        return cast(Encoder, self.network_.layers[0])
 
     def _matrix(self, X: object) -> Matrix:
         # A stack of pictures is still read whole by a model that was fitted to whole ones.

@@ -1,7 +1,7 @@
 from . import saelens as saelens
 from .files import export as export
-from .from_toolbox import from_matlab as from_matlab
-from .from_vectors import from_tutorial as from_tutorial
+from .matlab import from_matlab as from_matlab
+from .matlab import from_tutorial as from_tutorial
 from .onnx_graph import to_onnx as to_onnx
 from .saelens import from_saelens as from_saelens
 from .saelens import to_saelens as to_saelens

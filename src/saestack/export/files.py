@@ -2,14 +2,13 @@
 
 import io
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import IO
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from saestack.estimators.base import Estimator
+from saestack.export.models import program_of
 from saestack.export.weights import write_mat, write_npz
 from saestack.storage.atomic import atomic_write
 
@@ -35,32 +34,23 @@ def export(
     dtype : {"float64", "float32"}, default="float64"
         For ONNX, the type of the input.
     """
-    write, contents = _writer(path, dtype), io.BytesIO()
+    suffix, contents = Path(path).suffix.lower(), io.BytesIO()  # torch aborts on a full disk
+    if suffix not in (".onnx", ".pt2", ".npz", ".mat"):
+        raise ValueError(
+            f"Can't tell the format of {path} from its suffix. Use .onnx, .pt2 (PyTorch), "
+            ".npz (NumPy) or .mat (MATLAB)."
+        )
+    if suffix != ".onnx" and dtype not in ("float64", np.float64):
+        raise ValueError("dtype is for ONNX files only.")
     with atomic_write(path) as temporary:
-        write(model, contents, encoded)  # in memory, since torch aborts the process on a full disk
+        if suffix == ".onnx":  # onnx and torch are extras
+            from saestack.export.onnx_graph import to_onnx
+
+            contents.write(to_onnx(model, dtype=dtype, encoded=encoded).SerializeToString())
+        elif suffix == ".pt2":
+            from saestack.export.torch_module import write_pt2
+
+            write_pt2(program_of(model, encoded), contents)
+        else:
+            (write_npz if suffix == ".npz" else write_mat)(program_of(model, encoded), contents)
         temporary.write_bytes(contents.getbuffer())
-
-
-def _writer(
-    path: str | os.PathLike[str], dtype: DTypeLike
-) -> Callable[[Estimator, IO[bytes], bool], None]:
-    """onnx and torch are extras, so each is imported only for its own format."""
-    match Path(path).suffix.lower():
-        case ".onnx":
-            from saestack.export.onnx_graph import write_onnx
-
-            return partial(write_onnx, dtype=dtype)
-        case ".pt2" | ".npz" | ".mat" if dtype != "float64":
-            raise ValueError("dtype is for ONNX files only.")
-        case ".pt2":
-            from saestack.export.torch_module import write_program
-
-            return write_program
-        case ".npz":
-            return write_npz
-        case ".mat":
-            return write_mat
-    raise ValueError(
-        f"Can't tell the format of {path} from its suffix. Use .onnx, .pt2 (PyTorch), "
-        ".npz (NumPy) or .mat (MATLAB)."
-    )

@@ -5,7 +5,7 @@ from functools import singledispatch
 
 from saestack.export.program import Program, Term
 from saestack.network.layers import Dense, Layer
-from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
+from saestack.network.topk import Decoder, Encoder
 
 
 @singledispatch
@@ -35,12 +35,8 @@ def _dense(layer: Dense, program: Program, x: Term) -> Term:
 @formula.register
 def _top_k(layer: Encoder, program: Program, x: Term) -> Term:
     z = program.affine(x, layer.weight, layer.bias)
-    return Term("keep_largest", program.let("z", Term("relu", z)), layer.k)
-
-
-@formula.register
-def _thresholds(layer: ThresholdEncoder, program: Program, x: Term) -> Term:
-    z = program.affine(x, layer.weight, layer.bias)
+    if layer.threshold is None:
+        return Term("keep_largest", program.let("z", Term("relu", z)), layer.k)
     return Term("where", Term(">", z, program.array("thresholds", layer.threshold)), z, 0)
 
 

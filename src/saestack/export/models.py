@@ -1,17 +1,21 @@
-"""The program of each kind of estimator."""
+"""The program of each kind of estimator, and which models have none."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
+from saestack.data.names import list_names
+from saestack.data.window_encoder import WindowEncoder
+from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 from saestack.estimators.classifier import AutoencoderClassifier
+from saestack.estimators.imputer import AutoencoderImputer
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.estimators.regressor import AutoencoderRegressor
 from saestack.estimators.supervised import SupervisedMixin
 from saestack.export import committee, patches  # noqa: F401 (they register formulas)
-from saestack.export.columns import exported_input
 from saestack.export.detection import detect
 from saestack.export.layers import chain
 from saestack.export.program import Program, Term
@@ -19,10 +23,11 @@ from saestack.export.scaling import scale, unscale
 
 
 def program_of(model: Estimator, encoded: bool) -> Program:
-    names, fill_values = exported_input(model, encoded).names, model.inputs_.fill
-    network = model.network_
+    _refuse_unexportable(model, encoded)
+    network, fill_values = model.network_, model.inputs_.fill
+    names = None if model.columns_ is None else model.columns_.feature_names
     program = Program(len(model.scaling_.offset), names, np.dtype(model.inputs_.dtype))
-    x = given = program.let("x", Term("floats", Term("name", "X")))
+    x = given = program.let("x", Term("as_input", Term("name", "X")))
     if fill_values is not None:
         x = program.let("x", Term("where", Term("isnan", x), program.array("fill", fill_values), x))
     raw, x = x, scale(model.scaling_, program, x)
@@ -56,6 +61,35 @@ def program_of(model: Estimator, encoded: bool) -> Program:
     if isinstance(model, AutoencoderOutlierDetector):
         detect(model, program, x)
     return program
+
+
+def _refuse_unexportable(model: object, encoded: bool) -> None:
+    if not isinstance(model, Estimator):
+        raise TypeError(
+            f"Only saestack's own estimators can be exported, and this is a {type(model).__name__}."
+            " The other steps of a Pipeline would be lost."
+        )
+    check_is_fitted(model)
+    if isinstance(model, AutoencoderImputer):
+        raise ValueError("An imputer can't be exported. Save it, and fill rows with transform.")
+    if (columns := model.columns_) is None or encoded:
+        return
+    steps = []
+    if isinstance(columns, WindowEncoder):
+        steps.append(f"cuts its rows into windows of {columns.window}")
+    if columns.categories:
+        steps.append(f"encodes the text in {list_names(list(columns.categories))}")
+    if columns.date_columns:
+        steps.append(f"reads the dates in {list_names(list(columns.date_columns))}")
+    if columns.missing:
+        steps.append(f"takes {list_names(columns.missing)} for an empty cell")
+    if steps:
+        raise ParameterError(
+            f"This model {' and '.join(steps)}, but an exported one takes only a matrix of "
+            "numbers. Fit it without that, or export it with encoded=True and give it the encoded "
+            "columns, which the file lists as its features.",
+            "encoded",
+        )
 
 
 def _classify(program: Program, logits: Term, classes: NDArray[Any]) -> None:

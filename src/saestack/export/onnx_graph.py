@@ -1,19 +1,21 @@
 """A model as an ONNX graph."""
 
 import json
-from typing import IO, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from saestack import __version__
 from saestack.data.scaling import Scaling
 from saestack.estimators.base import Estimator
 from saestack.export.models import program_of
-from saestack.export.program import Program, Term
+from saestack.export.program import Operand, Program, Term
 
 try:
-    from onnx import ModelProto, TensorProto, checker, helper, numpy_helper
+    from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, checker, helper
+    from onnx.numpy_helper import from_array
 except ImportError as error:
     raise ImportError("Export to ONNX needs the onnx package: install the 'onnx' extra.") from error
 
@@ -30,20 +32,21 @@ _OPERATORS = {
     "maximum": "Max",
     "minimum": "Min",
     "negative": "Neg",
-} | {
-    name: name.title()
-    for name in (
-        "abs",
-        "clip",
-        "exp",
-        "log",
-        "relu",
-        "sigmoid",
-        "sqrt",
-        "tanh",
-        "transpose",
-        "where",
-    )
+    "take": "Gather",
+}
+"""Any other operation that `_Graph.emit` doesn't list has its own name, with a capital."""
+
+
+def _asinh(x: Term) -> Term:
+    size = Term("log", Term("abs", x) + Term("sqrt", x * x + 1))
+    return Term("where", Term(">=", x, 0), size, Term("negative", size))
+
+
+_REWRITTEN: dict[str, Callable[..., Term]] = {
+    "affine": lambda x, weight, bias: x @ weight + bias,
+    # onnxruntime has Asinh and Sinh only in float32.
+    "asinh": _asinh,
+    "sinh": lambda x: (Term("exp", x) - Term("exp", Term("negative", x))) / 2,
 }
 
 
@@ -100,10 +103,6 @@ def to_onnx(model: Estimator, *, dtype: DTypeLike = "float64", encoded: bool = F
     return proto
 
 
-def write_onnx(model: Estimator, stream: IO[bytes], encoded: bool, dtype: DTypeLike) -> None:
-    stream.write(to_onnx(model, dtype=dtype, encoded=encoded).SerializeToString())
-
-
 def _refuse_lost_detail(scaling: Scaling, what: str, names: list[str] | None = None) -> None:
     offset, scale = scaling.offset, scaling.scale
     # Rounding a value to float32 moves it by up to 6e-8 of its size.
@@ -116,7 +115,7 @@ def _refuse_lost_detail(scaling: Scaling, what: str, names: list[str] | None = N
         )
 
 
-def _declare(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+def _declare(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(dtype)
     return helper.make_tensor_value_info(name, element, ["rows", *shape])
 
@@ -125,99 +124,85 @@ class _Graph:
     """Turns terms into nodes. A stored array or a number takes the type of what it meets."""
 
     def __init__(self, program: Program, outer: np.dtype[Any], inner: np.dtype[Any]) -> None:
-        self._arrays, self._outer, self._inner = program.arrays, outer, inner
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self._arrays, self._casts = program.arrays, {"as_input": outer, "as_weights": inner}
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self.named = {"X": "X"}
-        self.types: dict[str, np.dtype[Any]] = {"X": outer}
+        self.types = {"X": outer}
 
-    def emit(self, term: Term | float, dtype: np.dtype[Any]) -> str:
+    def emit(self, term: Operand, dtype: np.dtype[Any]) -> str:
         """Add the nodes of `term`, and return the name of its value."""
         if not isinstance(term, Term):
             return self._constant(np.array(term, dtype))
-        operation, (first, *others) = term.operation, term.operands
-        if operation == "name":
-            return self.named[first]
-        if operation == "array":
-            array = self._arrays[first]
-            is_measure = array.dtype.kind == "f" and first != "classes"
-            return self._constant(array.astype(dtype) if is_measure else array, first)
-        if operation in _OPERATORS:
-            return self._plain(term, dtype)
-        x = self.emit(first, dtype)
-        dtype, value = self.types[x], Term("name", x)
-        self.named[x] = x
-        match operation:
-            case "floats":
-                return x
-            case "affine":
-                return self.emit(value @ others[0] + others[1], dtype)
-            case "as_weights" | "as_input":
-                to = self._inner if operation == "as_weights" else self._outer
-                return self._node("Cast", [x], to, to=helper.np_dtype_to_tensor_dtype(to))
-            case "asinh":  # onnxruntime has Asinh and Sinh only in float32
-                root = Term("sqrt", Term("+", value * value, 1))
-                size = Term("log", Term("abs", value) + root)
-                signed = Term("where", Term(">=", value, 0), size, Term("negative", size))
-                return self.emit(signed, dtype)
-            case "sinh":
-                twice = Term("exp", value) - Term("exp", Term("negative", value))
-                return self.emit(Term("/", twice, 2), dtype)
-            case "row_max":
-                return self._node("ReduceMax", [x], dtype, axes=[1])
-            case "peaks":
-                return self._node("ReduceMax", [x], dtype, axes=[1], keepdims=0)
-            case "flatten":
-                return self._node("Flatten", [x], dtype)
+        if term.operation == "name":
+            return self.named[term.name]
+        if term.operation == "array":
+            array = self._arrays[term.name]
+            is_measure = array.dtype.kind == "f" and term.name != "classes"
+            return self._constant(array.astype(dtype) if is_measure else array, term.name)
+        if term.operation in _REWRITTEN:
+            return self.emit(_REWRITTEN[term.operation](*term.operands), dtype)
+        x, *others = inputs = self._inputs(term, dtype)
+        match term.operation:
+            case "as_input" | "as_weights":
+                return self._cast(x, self._casts[term.operation])
+            case "row_max" | "peaks":
+                return self._node("ReduceMax", x, axes=[1], keepdims=term.operation == "row_max")
             case "row_sum":
-                return self._node("ReduceSum", [x, self._whole([1])], dtype)
+                return self._node("ReduceSum", x, self._constant([1]))
             case "only_column":
-                return self._node("Squeeze", [x, self._whole([1])], dtype)
+                return self._node("Squeeze", x, self._constant([1]))
             case "columns":
-                return self._node("Gather", [x, self.emit(others[0], dtype)], dtype, axis=1)
+                return self._node("Gather", *inputs, axis=1)
             case "join":
-                return self._node("Concat", [x, self.emit(others[0], dtype)], dtype, axis=1)
+                return self._node("Concat", *inputs, axis=1)
             case "argmax":
-                return self._node("ArgMax", [x], np.int64, axis=1, keepdims=0)
-            case "take":
-                return self._node("Gather", [x, self.emit(others[0], dtype)], dtype)
+                return self._node("ArgMax", x, dtype=np.int64, axis=1, keepdims=0)
             case "sum_of_rows":
-                places = self._node("Cast", [x], np.int64, to=TensorProto.INT64)
-                picked = self._node("Gather", [self.emit(others[0], dtype), places], dtype)
-                return self._node("ReduceSum", [picked, self._whole([1])], dtype, keepdims=0)
+                picked = self._node("Gather", *others, self._cast(x, np.int64))
+                return self._node("ReduceSum", picked, self._constant([1]), keepdims=0)
             case "plus_or_minus":
-                return self._node("Where", [x, self._whole(1), self._whole(-1)], np.int64)
+                return self._node("Where", x, self._constant(1), self._constant(-1), dtype=np.int64)
             case "keep_largest":
-                largest = self._node("TopK", [x, self._whole(others)], dtype)
+                largest = self._node("TopK", x, self._constant(term.operands[1:]))
                 self.nodes[-1].output.append(positions := f"{largest}_positions")
-                zeros = self.emit(value - value, dtype)
-                return self._node("ScatterElements", [zeros, positions, largest], dtype, axis=1)
-        raise NotImplementedError(operation)
+                self.types[positions], zeros = np.dtype(np.int64), self._node("Sub", x, x)
+                return self._node("ScatterElements", zeros, positions, largest, axis=1)
+        operator = _OPERATORS.get(term.operation, term.operation.title())
+        is_test = term.operation in (">", ">=", "isnan")
+        return self._node(operator, *inputs, dtype=bool if is_test else None)
 
-    def _plain(self, term: Term, dtype: np.dtype[Any]) -> str:
-        emitted = {
-            position: self.emit(operand, dtype)
-            for position, operand in enumerate(term.operands)
+    def _inputs(self, term: Term, dtype: np.dtype[Any]) -> list[str]:
+        """The computed operands come first, since the others take their type."""
+        operands = term.operands[: 1 if term.operation == "keep_largest" else None]
+        computed = {
+            place: self.emit(operand, dtype)
+            for place, operand in enumerate(operands)
             if isinstance(operand, Term) and not operand.is_constant
         }
-        dtype = next((self.types[x] for x in emitted.values() if self.types[x].kind == "f"), dtype)
-        inputs = [emitted.get(i) or self.emit(each, dtype) for i, each in enumerate(term.operands)]
-        result = np.bool_ if term.operation in (">", ">=", "isnan") else dtype
-        return self._node(_OPERATORS[term.operation], inputs, result)
+        dtype = self._float_type(*computed.values()) or dtype
+        return [computed.get(i) or self.emit(each, dtype) for i, each in enumerate(operands)]
 
-    def _node(self, operator: str, inputs: list[str], dtype: DTypeLike, **attributes: Any) -> str:
+    def _float_type(self, *names: str) -> np.dtype[Any] | None:
+        return next((self.types[name] for name in names if self.types[name].kind == "f"), None)
+
+    def _node(
+        self, operator: str, *inputs: str, dtype: DTypeLike | None = None, **attributes: Any
+    ) -> str:
         name = f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        self.types[name] = np.dtype(dtype)
+        self.types[name] = np.dtype(dtype or self._float_type(*inputs) or self.types[inputs[0]])
         return name
 
-    def _whole(self, numbers: Any) -> str:
-        return self._constant(np.array(numbers, np.int64))
+    def _cast(self, x: str, dtype: DTypeLike) -> str:
+        return self._node(
+            "Cast", x, dtype=dtype, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        )
 
-    def _constant(self, array: Any, name: str | None = None) -> str:
-        name = name or f"constant_{len(self.constants)}"
+    def _constant(self, values: ArrayLike, name: str | None = None) -> str:
+        name, array = name or f"constant_{len(self.constants)}", np.asarray(values)
         if name not in self.types:
             array = array.astype(object) if array.dtype.kind == "U" else array
-            self.constants.append(numpy_helper.from_array(array, name))
+            self.constants.append(from_array(array, name))
             self.types[name] = array.dtype
         return name

@@ -18,7 +18,7 @@ from saestack.compute.arrays import Floats
 from saestack.data.files.tensors import list_tensors
 from saestack.data.scaling import Scaling
 from saestack.estimators.topk import TopKAutoencoder
-from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
+from saestack.network.topk import Decoder, Encoder
 from saestack.storage.atomic import atomic_write
 
 _CONFIG, _WEIGHTS, _GEMMA_SCOPE = "cfg.json", "sae_weights.safetensors", "params.npz"
@@ -115,7 +115,7 @@ def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
 
 def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
     scaling = model.scaling_
-    first, last = cast(tuple[Encoder | ThresholdEncoder, Decoder], model.network_.layers)
+    first, last = cast(tuple[Encoder, Decoder], model.network_.layers)
     if model.columns_ is not None and not model.columns_.is_passthrough:
         raise ValueError(
             "This model encodes a table's columns, which SAELens's format can't hold. "
@@ -131,7 +131,7 @@ def _folded(model: TopKAutoencoder) -> dict[str, Floats]:
     centre = scaling.inverse_transform(last.bias[None])[0].astype(first.weight.dtype)
     bias = first.bias + (centre - scaling.offset) @ encoder
     tensors = dict(zip(_TENSORS, (encoder, model.components_, bias, centre), strict=True))
-    if isinstance(first, ThresholdEncoder):
+    if first.threshold is not None:
         tensors["threshold"] = first.threshold
     return {name: part.astype(centre.dtype, order="C") for name, part in tensors.items()}
 

@@ -49,8 +49,7 @@ def to_torch(model: Estimator, *, encoded: bool = False) -> "TorchNetwork":
     return TorchNetwork(program_of(model, encoded))
 
 
-def write_program(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
-    program = program_of(model, encoded)
+def write_pt2(program: Program, stream: IO[bytes]) -> None:
     rows = torch.zeros(2, program.n_features, dtype=torch.float64)
     module, shapes = _AllOutputs(TorchNetwork(program)), ({0: torch.export.Dim("rows")},)
     torch.export.save(torch.export.export(module, (rows,), dynamic_shapes=shapes), stream)
@@ -59,7 +58,6 @@ def write_program(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
 class _Steps(nn.Module):
     """Runs some of a program's steps. Their arrays are its buffers and ``nn.Linear``s."""
 
-    as_input: Tensor
     as_weights: Tensor
 
     def __init__(
@@ -91,9 +89,8 @@ class _Steps(nn.Module):
                 return getattr(self, term.name)
             case "affine" | "part":
                 return getattr(self, term.operands[1].name)(self._value(term.operands[0], known))
-            case "floats" | "as_input" | "as_weights":
-                like = self.as_weights if term.operation == "as_weights" else self.as_input
-                return self._value(term.operands[0], known).to(like.dtype)
+            case "as_input" | "as_weights":
+                return self._value(term.operands[0], known).to(getattr(self, term.operation).dtype)
         values = [self._value(operand, known) for operand in term.operands]
         floats = [place for place, value in enumerate(values) if _is_float(value)]
         computed = [place for place in floats if not term.operands[place].is_constant]

@@ -27,7 +27,7 @@ class _Spelling(NamedTuple):
 _SPELLING = {
     "name": _Spelling("{}", "{}"),
     "array": _Spelling('w["{}"]', "w.{}"),
-    "floats": _Spelling("np.asarray({}, float)", "double({})"),
+    "as_input": _Spelling("np.asarray({}, float)", "double({})"),
     "+": _Spelling("{} + {}", "{} + {}", _SUM),
     "-": _Spelling("{} - {}", "{} - {}", _SUM, (_SUM, _PRODUCT)),
     "*": _Spelling("{} * {}", "{} .* {}", _PRODUCT, (_PRODUCT, _ATOM)),
@@ -92,13 +92,12 @@ def to_code(model: Estimator, language: str = "python", *, encoded: bool = False
     return _code(program_of(model, encoded), language)
 
 
-def write_npz(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
-    arrays: dict[str, Any] = _contents(program_of(model, encoded), "python")
-    np.savez(stream, **arrays)
+def write_npz(program: Program, stream: IO[bytes]) -> None:
+    np.savez(stream, **_contents(program, "python"))
 
 
-def write_mat(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
-    arrays = _contents(program_of(model, encoded), "matlab")
+def write_mat(program: Program, stream: IO[bytes]) -> None:
+    arrays = _contents(program, "matlab")
     for name, array in arrays.items():
         if 8 * array.size >= _LARGEST_MAT_VARIABLE:
             raise ValueError(
@@ -108,7 +107,7 @@ def write_mat(model: Estimator, stream: IO[bytes], encoded: bool) -> None:
     savemat(stream, {name: _for_matlab(name, array) for name, array in arrays.items()})
 
 
-def _contents(program: Program, language: str) -> dict[str, NDArray[Any]]:
+def _contents(program: Program, language: str) -> dict[str, Any]:
     names = {"features": np.array(program.feature_names)} if program.feature_names else {}
     return program.arrays | names | {"code": np.array(_code(program, language))}
 
@@ -137,7 +136,7 @@ def _code(program: Program, language: str) -> str:
 def _spell(term: Term | str | float, language: str, needed: int) -> str:
     if not isinstance(term, Term):
         return str(term)
-    if term.operation in ("as_weights", "as_input"):  # these lines work in float64 throughout
+    if term.operation == "as_weights":  # these lines work in float64 throughout
         return _spell(term.operands[0], language, needed)
     spelling = _SPELLING[term.operation]
     if not getattr(spelling, language):

@@ -1,9 +1,12 @@
 """The layers of a dictionary: a few entries of relu(x W1 + b1) are a, and x̂ = a W2 + b2."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from saestack.compute.arrays import Array, like, to_numpy
+import numpy as np
+
+from saestack.compute.arrays import Array, affine, like, to_numpy
 from saestack.compute.codes import Codes, above, combine, largest
 
 
@@ -25,45 +28,33 @@ class _Layer:
         return self.n_inputs * self.n_outputs
 
     def to_numpy(self) -> Self:
-        return replace(self, weight=to_numpy(self.weight).copy(), bias=to_numpy(self.bias).copy())
+        return self._converted(lambda array: to_numpy(array).copy())
 
     def like(self, model: Array) -> Self:
         """This layer with the type of `model`, on its device."""
-        return replace(self, weight=like(self.weight, model), bias=like(self.bias, model))
+        return self._converted(lambda array: like(array, model))
+
+    def _converted(self, convert: Callable[[Array], Array]) -> Self:
+        return replace(self, **{name: convert(v) for name, v in vars(self).items() if np.ndim(v)})
 
 
 @dataclass(frozen=True)
 class Encoder(_Layer):
-    """Keeps each row's k largest entries of x W + b, and of those the ones above zero."""
+    """Keeps the entries of relu(x W + b) above their unit's threshold, or else the k largest."""
 
-    k: int
-    activation = "topk"
-
-    def forward(self, x: Array) -> Codes:
-        z = x @ self.weight
-        z += self.bias
-        return largest(z, self.k).positive()
-
-
-@dataclass(frozen=True)
-class ThresholdEncoder(_Layer):
-    """Keeps the entries of x W + b that are above their unit's threshold, which is 0 or more."""
-
-    threshold: Array
     k: int | None
-    """The mean number of them that the thresholds were set for, if it is known."""
-    activation = "jumprelu"
+    """With thresholds, the mean number that they were set for, if it is known."""
+    threshold: Array | None = None
+
+    @property
+    def activation(self) -> str:
+        return "topk" if self.threshold is None else "jumprelu"
 
     def forward(self, x: Array) -> Codes:
-        z = x @ self.weight
-        z += self.bias
+        z = affine(x, self.weight, self.bias)
+        if self.threshold is None and self.k:
+            return largest(z, self.k).positive()
         return above(z, self.threshold)
-
-    def to_numpy(self) -> Self:
-        return replace(super().to_numpy(), threshold=to_numpy(self.threshold).copy())
-
-    def like(self, model: Array) -> Self:
-        return replace(super().like(model), threshold=like(self.threshold, model))
 
 
 class Decoder(_Layer):

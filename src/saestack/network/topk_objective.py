@@ -1,6 +1,6 @@
 """The squared error of a top-k autoencoder, and its gradient, a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -30,7 +30,7 @@ from saestack.compute.codes import (
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.network.cost import weighted
-from saestack.network.layers import Dense
+from saestack.network.topk import Decoder, Encoder
 from saestack.network.topk_start import Frame, first_atoms, first_gain, unit_rows
 
 _FRAME_ROWS = 2048
@@ -100,7 +100,6 @@ class Dictionary:
     A huge row's error is weighed down, or it would rule the gradient of every unit that it wakes.
     """
 
-    rows: Rows
     frame: Frame
     form: Form
 
@@ -117,7 +116,7 @@ class Dictionary:
         x = frame.see(x[rng.permutation(distinct)])
         atoms, others = first_atoms(x[:n_units], n_units, rng), x[-_GAIN_ROWS:]
         gain = first_gain(others, frame.mix(others), atoms, k)
-        self = cls(rows, frame.like(rows.first), form)
+        self = cls(frame.like(rows.first), form)
         theta = np.zeros(2 * (atoms.size + n_units) + x.shape[1], x.dtype)
         self.unpack(theta).atoms[:] = atoms
         self.unpack(theta).log_gain[:] = np.log(gain)
@@ -128,30 +127,25 @@ class Dictionary:
         return self.form.widths[-1]
 
     def unpack(self, theta: Array) -> Parameters:
-        h, d = self.n_units, self.rows.n_columns
+        h, d = self.n_units, len(self.frame.centre)
         atoms, free = theta[: 2 * h * d].reshape(2, h, d)
         log_gain, bias = theta[2 * h * d : -d].reshape(2, h, 1)
         return Parameters(atoms, free, log_gain, bias, theta[None, -d:])
 
-    def layers(self, theta: Array) -> list[Dense]:
-        """The same model as two plain layers, which take rows as they are."""
+    def layers(self, theta: Array) -> tuple[Encoder, Decoder]:
+        """The same model as two plain layers on the host, which take rows as they are."""
         p, frame = self.unpack(theta), self.frame
         weight = frame.mix(p.detectors()).T
-        return [
-            Dense(weight, frame.size * p.bias[:, 0] - frame.centre @ weight, "topk"),
-            Dense(p.atoms, frame.size * p.offset[0] + frame.centre, "linear"),
-        ]
-
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Rows]:
-        return self.rows.batches(size, rng)
+        encoder = Encoder(weight, frame.size * p.bias[:, 0] - frame.centre @ weight, self.form.k)
+        decoder = Decoder(p.atoms, frame.size * p.offset[0] + frame.centre)
+        return encoder.to_numpy(), decoder.to_numpy()
 
     def descend(
         self, theta: Array, batches: Iterable[Rows], move: Callable[[str, int, Array, Array], None]
     ) -> Sums:
         """For each batch, share out the rows to encode, then the units to `move`."""
-        xp, p, runner = namespace(theta), self.unpack(theta), self.rows.runner
+        xp, p = namespace(theta), self.unpack(theta)
         detectors = p.detectors().bfloat16() if self.form.mixed_precision else p.detectors()
-        spans = runner.split(*p.atoms.shape) if xp is np else [slice(0, self.n_units)]
 
         def move_units(found: _Pass, by_unit: ByUnit, span: slice) -> None:
             for name, gradient in _unit_gradients(p, found, by_unit, span).items():
@@ -165,7 +159,8 @@ class Dictionary:
             passes, losses, weights = zip(*results, strict=True)
             found = _Pass.stack(passes)
             codes = found.codes
-            runner.map(partial(move_units, found, ByUnit(codes, self.n_units)), spans)
+            spans = batch.runner.split(*p.atoms.shape) if xp is np else [slice(0, self.n_units)]
+            batch.runner.map(partial(move_units, found, ByUnit(codes, self.n_units)), spans)
             bias_gradient = totals(codes._replace(values=found.delta), self.n_units)
             move("bias", 0, p.bias, bias_gradient[:, None])
             move("offset", 0, p.offset, column_sums(found.error[::n_levels])[None])
@@ -180,10 +175,11 @@ class Dictionary:
     def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
         p = self.unpack(theta)
         loss, uses, energy = (sum(t[name] for t in tallies) for name in ("loss", "uses", "energy"))
-        if len(tallies) > 1:  # a mean of unit vectors is shorter
+        if len(tallies) > 1:  # the workers' moves, taken together, leave the sphere
             p.atoms[:] = unit_rows(p.atoms)
         if leeway:
-            self._rearrange(p, uses, energy, leeway, *tallies[0]["last"])
+            last = zip(*(tally["last"] for tally in tallies), strict=True)
+            self._rearrange(p, uses, energy, leeway, *map(namespace(theta).concatenate, last))
         return {"loss": loss / len(tallies)}
 
     def _rearrange(

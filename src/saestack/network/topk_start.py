@@ -1,15 +1,11 @@
 """Where a top-k autoencoder starts, and the coordinates in which it is trained."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from saestack.compute.arrays import Array, like, namespace
-from saestack.compute.codes import combine, row_products
-from saestack.network.topk import Encoder
-
-Floats = NDArray[Any]
+from saestack.compute.arrays import Array, Floats, like, namespace
+from saestack.compute.codes import combine, largest, row_products
 
 _FAR, _MOST = 5, 0.8  # a huge row lies this many times as far out as this share of the rows
 _JITTER = 0.3  # parts the atoms that start from the same row, where rows are few
@@ -96,6 +92,6 @@ def first_atoms(x: Floats, n_units: int, rng: np.random.Generator) -> Floats:
 
 def first_gain(x: Floats, mixed: Floats, atoms: Floats, k: int) -> float:
     """The factor on an encoder that is tied to `atoms` which suits a typical row."""
-    rebuilt = combine(Encoder(atoms.T, 0, k).forward(mixed), atoms)
+    rebuilt = combine(largest(mixed @ atoms.T, k).positive(), atoms)
     gains = row_products(rebuilt, x) / (row_products(rebuilt, rebuilt) + 1e-30)
     return _BOLDNESS * float(np.median(gains[gains > 0])) if (gains > 0).any() else 1.0

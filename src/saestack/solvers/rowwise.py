@@ -5,7 +5,7 @@ as busy ones. There is no momentum, and nothing the size of θ is kept beside it
 
 An iteration is a round of steps. Each round starts its mean squares afresh, so θ and the
 iteration's number are all that is needed to carry on, to the bit. On a cluster each worker takes a
-round's steps on its own part of the batches, and then they are averaged.
+round's steps on its own part of the batches, and then their moves are joined.
 """
 
 import math
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -46,16 +46,11 @@ class Rate(NamedTuple):
 class PiecewiseProblem(Protocol):
     """A mean over rows, whose gradient comes in pieces so that each is used while in cache."""
 
-    @property
-    def rows(self) -> Rows: ...
-
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Any]: ...
-
-    def descend(self, theta: Array, batches: Iterable[Any], move: Move) -> Sums:
+    def descend(self, theta: Array, batches: Iterable[Rows], move: Move) -> Sums:
         """Call `move` on all of θ for each batch, and return a tally of what was seen."""
 
     def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
-        """End a round, given each worker's tally and their mean θ. Return J's mean terms.
+        """End a round, given each worker's tally and their joint θ. Return J's mean terms.
 
         `leeway` says how freely parts of θ may then be set afresh. It falls from 1 at the start of
         the run to 0 once too little is left for them to be trained.
@@ -90,12 +85,12 @@ class _Round:
     mean_squares: dict[tuple[str, int], Array] = field(default_factory=dict)
 
     def descend(
-        self, problem: PiecewiseProblem, origin: Array, steps: range, batches: Iterable[Any]
+        self, problem: PiecewiseProblem, origin: Array, steps: range, batches: Iterable[Rows]
     ) -> tuple[Array, Sums]:
         theta = namespace(origin).asarray(origin, copy=True)
         return theta, problem.descend(theta, self._paced(steps, batches), self.move)
 
-    def _paced(self, steps: range, batches: Iterable[Any]) -> Iterator[Any]:
+    def _paced(self, steps: range, batches: Iterable[Rows]) -> Iterator[Rows]:
         for count, (step, batch) in enumerate(zip(steps, batches, strict=True), 1):
             self.scale, self.weight = self.schedule.scale(step), 1 / min(count, _MEMORY)
             yield batch
@@ -115,18 +110,33 @@ class _Round:
             values *= row_products(values, values) ** -0.5
 
 
+def _joined(origin: Array, ends: Sequence[Array]) -> Array:
+    """Go a little beyond the mean of where the workers have got to.
+
+    A step has a set length, of which more is noise in a smaller batch. The mean cancels the noise,
+    and so falls short of where one worker would have got with whole batches.
+    """
+    if len(ends) == 1:
+        return namespace(origin).asarray(ends[0], copy=True)  # a worker's may be read-only
+    return origin + (2 - 1 / len(ends)) * (mean(ends) - origin)
+
+
 def rowwise(
-    problem: PiecewiseProblem, state: State, rng: np.random.Generator, schedule: Schedule
+    problem: PiecewiseProblem,
+    rows: Rows,
+    state: State,
+    rng: np.random.Generator,
+    schedule: Schedule,
 ) -> Iterations:
     xp = namespace(state.theta)
     done = schedule.steps(state.iteration).start
-    batches = islice(problem.batches(schedule.batch_size, rng), done, None)
+    batches = islice(rows.batches(schedule.batch_size, rng), done, None)
     while state.iteration < schedule.n_rounds:
         steps = schedule.steps(state.iteration)
         work = partial(_Round(schedule).descend, problem, state.theta, steps)
-        ends = problem.rows.on_each_worker(work, islice(batches, len(steps)))
+        ends = rows.on_each_worker(work, islice(batches, len(steps)))
         thetas, tallies = zip(*ends, strict=True)
-        theta = mean(thetas)
+        theta = _joined(state.theta, thetas)
         leeway = max(0.0, 1 - steps.stop / (_LAST_RESTART * schedule.n_steps))
         terms = problem.settle(theta, tallies, leeway)
         if not bool(xp.isfinite(theta).all()):

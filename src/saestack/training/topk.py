@@ -1,6 +1,7 @@
 """Train a dictionary, and measure how its units are used."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,9 +9,8 @@ from saestack.compute.arrays import Array, namespace, to_numpy, widen
 from saestack.compute.codes import largest_overall, totals
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
-from saestack.network.layers import Dense
 from saestack.network.network import Network
-from saestack.network.topk import Decoder, Encoder, ThresholdEncoder
+from saestack.network.topk import Encoder
 from saestack.network.topk_objective import Dictionary, Form
 from saestack.network.topk_start import Crowd
 from saestack.solvers.problem import State
@@ -32,26 +32,18 @@ def train_dictionary(form: Form, n_epochs: float, data: Data, trainer: Trainer) 
     objective, theta = Dictionary.start(rows, form, least_size, trainer.rng())
     state = State(theta)
     schedule = topk_defaults.schedule(rows.n_rows, n_epochs, objective.n_units, form.k)
-    iterations = rowwise(objective, state, trainer.rng(), schedule)
+    iterations = rowwise(objective, rows, state, trainer.rng(), schedule)
     trainer.drive("layer 1", iterations, state, schedule.n_rounds, began=began)
-    layers = objective.layers(state.theta)
-    if not form.by_batch:
-        return topk_network(layers, form.k)
-    sample = rows.sample(2 * SAMPLE_ROWS, trainer.rng())
-    return topk_network(layers, form.k, _threshold(layers[0], sample, form.k))
+    encoder, decoder = objective.layers(state.theta)
+    if form.by_batch:
+        level = _threshold(encoder, rows.sample(2 * SAMPLE_ROWS, trainer.rng()), form.k)
+        encoder = replace(encoder, threshold=np.full_like(encoder.bias, level))
+    return Network((encoder, decoder), 1)
 
 
-def topk_network(layers: list[Dense], k: int | None, threshold: Array = None) -> Network:
-    """A network on the host. Given a threshold, for each unit or for all, it selects by that."""
-    (weight, bias, _), (atoms, offset, _) = (layer.to_numpy() for layer in layers)
-    if threshold is None and k is not None:
-        return Network((Encoder(weight, bias, int(k)), Decoder(atoms, offset)), 1)
-    thresholds = np.full(len(bias), threshold, bias.dtype)
-    return Network((ThresholdEncoder(weight, bias, thresholds, k), Decoder(atoms, offset)), 1)
-
-
-def _threshold(encoder: Dense, rows: Rows, k: int) -> float:
+def _threshold(encoder: Encoder, rows: Rows, k: int) -> float:
     """The level that k of a row's units pass, on average."""
+    encoder = encoder.like(rows.first)
 
     def candidates(block: Block) -> Array:
         z = block.x @ encoder.weight + encoder.bias

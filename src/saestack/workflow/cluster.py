@@ -6,9 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from saestack.compute.cluster import as_dask_array, n_threads
-from saestack.compute.sparse import SparseBlock
 from saestack.data.files.table import import_extra
-from saestack.data.sources import in_chunks
 
 _CONNECT_SECONDS = 10
 
@@ -22,11 +20,7 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
 
 def placed(matrix: Any, address: str | None) -> Any:
     """The matrix, as a Dask array if there is a cluster."""
-    if address is None:
-        return matrix
-    return as_dask_array(
-        in_chunks(matrix) if isinstance(matrix, SparseBlock) else matrix, n_threads()
-    )
+    return matrix if address is None else as_dask_array(matrix, n_threads())
 
 
 def in_order(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
