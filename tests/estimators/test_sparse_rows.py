@@ -13,6 +13,7 @@ import saestack
 from saestack import AutoencoderClassifier, SparseAutoencoder, StackedAutoencoder
 from saestack.compute.sparse import SparseBlock
 from saestack.network.noise import Noise
+from saestack.network.spectrum import principal_directions
 
 
 def topics(n_rows, n_words, length=30, seed=0):
@@ -105,6 +106,15 @@ def test_default_codes_of_counts_are_as_good_as_lsa():
         cross_val_score(KNeighborsClassifier(), z, y) for z in (model.transform(X), lsa)
     )
     assert ours.mean() > theirs.mean() - 0.01
+
+
+def test_principal_directions_find_a_faint_signal_among_noisy_columns():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1000, 2000))
+    x[:, :4] *= 2.2  # their eigenvalues end a quarter above the noise's largest
+    exact = np.linalg.eigh(x @ x.T)[1][:, -4:].T @ x
+    found = principal_directions(x, 8, rng)
+    assert np.square(exact @ found).sum() > 0.7 * np.square(exact).sum()
 
 
 def test_a_given_penalty_means_the_plain_objective():

@@ -34,7 +34,7 @@ class Spectrum(NamedTuple):
             both = like(np.vstack([values, vectors]), x)  # one copy to a device
             return cls(mean, both[0], both[1:], 0.0, float(values.mean()))
         total = float(squared_norm(spread))
-        basis = _leading_basis(spread, _RANK, 1, rng)
+        basis = _leading_basis(spread, _RANK, rng)
         values, vectors = _eigenpairs(spread @ basis)
         rest = max((total - values.sum()) / (width - len(values)), values[0] / 2, _TINY)
         return cls(mean, like(values, x), basis @ like(vectors, x), float(rest), total / width)
@@ -42,7 +42,13 @@ class Spectrum(NamedTuple):
 
 def principal_directions(spread: Array, count: int, rng: np.random.Generator) -> Array:
     """Orthonormal columns, along which the rows of `spread` reach the farthest."""
-    basis = _leading_basis(spread, count + _SPARE_RANK, _POWER_ITERATIONS, rng)
+    basis = _leading_basis(spread, count + _SPARE_RANK, rng)
+    for _ in range(_POWER_ITERATIONS):
+        scores = spread @ basis
+        # The unwanted eigenvalues lie between 0 and about the least that was found. Centred on 0
+        # they fade twice as fast, which a faint signal among many noisy columns needs.
+        shift = float(_eigenpairs(scores)[0][0]) / 2
+        basis = _orthonormal(spread.T @ scores - shift * basis, spread)
     return basis @ _eigenpairs(spread @ basis)[1][:, -count:]
 
 
@@ -52,16 +58,14 @@ def _eigenpairs(spread: Array) -> tuple[Array, Array]:
     return np.maximum(values, _ROUNDING * values[-1]), vectors
 
 
-def _leading_basis(spread: Array, rank: int, n_iter: int, rng: np.random.Generator) -> Array:
-    """A randomised range finder, with `n_iter` power iterations."""
-
-    def orthonormal(columns: Array) -> Array:
-        columns = to_numpy(columns).astype(np.float64)
-        values, vectors = np.linalg.eigh(columns.T @ columns)  # several times faster than QR
-        return like(columns @ (vectors / np.sqrt(values.clip(1e-14 * values[-1] + 1e-300))), spread)
-
+def _leading_basis(spread: Array, rank: int, rng: np.random.Generator) -> Array:
+    """A randomised range finder, with one power iteration."""
     mixtures = like(rng.standard_normal((len(spread), min(rank, *spread.shape))), spread)
-    basis = orthonormal(spread.T @ mixtures)
-    for _ in range(n_iter):
-        basis = orthonormal(spread.T @ (spread @ basis))
-    return basis
+    basis = _orthonormal(spread.T @ mixtures, spread)
+    return _orthonormal(spread.T @ (spread @ basis), spread)
+
+
+def _orthonormal(columns: Array, model: Array) -> Array:
+    columns = to_numpy(columns).astype(np.float64)
+    values, vectors = np.linalg.eigh(columns.T @ columns)  # several times faster than QR
+    return like(columns @ (vectors / np.sqrt(values.clip(1e-14 * values[-1] + 1e-300))), model)
