@@ -1,5 +1,4 @@
 import io
-import subprocess
 import sysconfig
 from pathlib import Path
 from typing import NamedTuple
@@ -55,18 +54,6 @@ def refuse(run):
 @pytest.fixture(scope="session")
 def command():
     return Path(sysconfig.get_path("scripts"), "saestack")
-
-
-@pytest.fixture
-def installed(command):
-    """Run the installed command, which must succeed."""
-
-    def installed(*args):
-        done = subprocess.run([command, *map(str, args)], capture_output=True, encoding="utf-8")
-        assert done.returncode == 0, done.stderr
-        return Result(done.returncode, done.stdout, done.stderr)
-
-    return installed
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The installed command on public data, in the files as they are distributed."""
+"""The command on public data, in the files as they are distributed."""
 
 import json
 from pathlib import Path
@@ -33,12 +33,12 @@ TABLES = [
     TABLES,
     ids=[table[0] for table in TABLES],
 )
-def test_table(name, options, n_rows, n_features, metric, least, data_dir, installed, run):
+def test_table(name, options, n_rows, n_features, metric, least, data_dir, run):
     if name == "smtp.mat":
         pytest.importorskip("h5py")
     path = data_dir / "tables" / name
     words = [path.with_name(word) if word.endswith(".npy") else word for word in options.split()]
-    fit = installed("fit", path, *words, *QUICK)
+    fit = run("fit", path, *words, *QUICK)
     assert ("give the target away" in fit.err) == name.startswith("Data_Cortex")
     assert "gives the target away" not in fit.err
     model = load("m.safetensors")
@@ -50,43 +50,43 @@ def test_table(name, options, n_rows, n_features, metric, least, data_dir, insta
     assert json.loads(run("evaluate m.safetensors --json", path, *labels).out)[metric] > least
 
 
-def test_kdd_with_unseen_categories_and_labels(data_dir, installed):
+def test_kdd_with_unseen_categories_and_labels(data_dir, run):
     train, test = (data_dir / "tables" / f"KDD{name}.txt" for name in ["Train+_20Percent", "Test+"])
-    installed("fit", train, "--target", 41, "--drop", 42, "--holdout", 0, *QUICK)
-    result = installed("evaluate", "m.safetensors", test, "--json")
+    run("fit", train, "--target", 41, "--drop", 42, "--holdout", 0, *QUICK)
+    result = run("evaluate", "m.safetensors", test, "--json")
     assert json.loads(result.out)["accuracy"] > 0.6
     assert "never saw" in result.err
 
 
-def test_a_plant_fault_is_found_from_a_transposed_file(data_dir, installed):
+def test_a_plant_fault_is_found_from_a_transposed_file(data_dir, run):
     folder = data_dir / "tennessee_eastman"
-    installed("fit", folder / "d00.dat", "--transpose", "--task", "outliers", "--window", 2, *QUICK)
-    flags = installed("predict", "m.safetensors", folder / "d01_te.dat").table["outlier"]
+    run("fit", folder / "d00.dat", "--transpose", "--task", "outliers", "--window", 2, *QUICK)
+    flags = run("predict", "m.safetensors", folder / "d01_te.dat").table["outlier"]
     assert len(flags) == 960
     assert flags[:160].mean() < 0.3
     assert flags[170:].mean() > 0.95
 
 
-def test_mnist_idx_files(data_dir, installed):
+def test_mnist_idx_files(data_dir, run):
     def files(part):
         images, labels = (f"{part}-{kind}-ubyte.gz" for kind in ["images-idx3", "labels-idx1"])
         return data_dir / "mnist" / images, "--labels", data_dir / "mnist" / labels
 
-    installed("fit", *files("t10k"), "--holdout", 0, *QUICK)
+    run("fit", *files("t10k"), "--holdout", 0, *QUICK)
     assert load("m.safetensors").image_shape_ == (28, 28)
-    scores = json.loads(installed("evaluate", "m.safetensors", *files("train"), "--json").out)
+    scores = json.loads(run("evaluate", "m.safetensors", *files("train"), "--json").out)
     assert scores["accuracy"] > 0.88
     assert scores["n_rows"] == 60_000
 
 
-def test_a_folder_of_pictures(installed, run):
+def test_a_folder_of_pictures(run):
     digits = load_digits(n_class=3)
     for number, (image, digit) in enumerate(zip(digits.images[:180], digits.target, strict=False)):
         picture = Image.fromarray((image * 15).astype(np.uint8))
         folder = Path("train" if number < 150 else "test", ["zero", "one", "two"][digit])
         folder.mkdir(parents=True, exist_ok=True)
         (picture if number < 150 else picture.resize((24, 24))).save(folder / f"{number}.png")
-    assert "150 images of 8 × 8" in installed("fit", "train", *QUICK).out
+    assert "150 images of 8 × 8" in run("fit", "train", *QUICK).out
     table = run("predict m.safetensors test").table
     assert list(table) == ["image_id", "prediction"]
     accuracy = (table["image_id"].str.split("/").str[0] == table["prediction"]).mean()

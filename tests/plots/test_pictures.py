@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 
 from saestack import SparseAutoencoder, plots
-from saestack.plots import scene
+from saestack.plots import examples
 
 
 def test_confusion_agrees_with_scikit_learn_however_labels_were_read(ax, digits):
@@ -63,6 +63,7 @@ def test_outlier_pictures_find_the_fault(ax, sensors):
         drawing = plots.outlier_scores(model, X, labels, ax=ax)
         np.testing.assert_allclose(drawing.values, -model.score_samples(X), rtol=1e-5)
         assert {*X.index[y]} <= {*ax.collections[1].get_offsets()[:, 0]}
+    ax.clear()
     blame = plots.outlier_columns(model, X, ax=ax)
     assert blame.index[0] == "flow"
     assert blame.values.sum() == pytest.approx(1, abs=1e-5)
@@ -91,7 +92,7 @@ def test_a_long_series_keeps_its_lone_spike(ax, sensors):
 
 @pytest.mark.parametrize("case", ["digits", "embeddings"])
 def test_strongest_rows_across_blocks_equal_a_plain_sort(ax, case, request, monkeypatch):
-    monkeypatch.setattr(scene, "_BLOCK_ROWS", 70)
+    monkeypatch.setattr(examples, "_BLOCK_ROWS", 70)
     model, X, _ = request.getfixturevalue(case)
     drawing = plots.strongest_rows(model, X, units=12, n_rows=4, ax=ax)
     codes = sparse.csr_array(model.transform(X)).toarray()[:, drawing.index].T

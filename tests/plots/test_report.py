@@ -31,7 +31,7 @@ def test_without_a_held_out_score_the_verdict_says_so(report, digits):
     text = report(model, X, y, rows="from scans.csv").text
     assert f"gets {model.score(X, y):.1%} right on 600 rows (from scans.csv)" in text
     assert f"commonest class, at {np.bincount(y).max() / 600:.1%}" in text
-    assert f"Before fine-tuning it scored {model.before_fine_tuning().score(X, y):.1%}" in text
+    assert f"before fine-tuning (stack alone) {model.before_fine_tuning().score(X, y):.1%}" in text
     assert "only if the model didn't learn from these" in text
     assert "kept out of training" not in text
 
@@ -57,11 +57,11 @@ def test_the_held_out_rows_themselves_are_scored_once(report, spectra):
     model, X, y = spectra
     before = model.before_fine_tuning().score(X, y)
     swapped = report(changed(model, target_names_=list(y)), X, y[y.columns[::-1]])
-    assert f"Before fine-tuning it scored {before:.3f}" in swapped.text
+    assert f"before fine-tuning (stack alone) {before:.3f}" in swapped.text
     held_out = Evaluation("r2", model.score(X, y), None, "ridge", 0.1, len(X), "held out")
     model = changed(model, evaluation_=held_out, target_names_=list(y))
     page = report(model, X, y[y.columns[::-1]], rows="held out")
-    assert page.text.count("This model") == 1
+    assert page.text.count("this model") == 1
     assert "flatter" not in page.text
     assert "true $^$" in page.drawn
 
@@ -137,12 +137,12 @@ def test_the_outlier_verdict_counts_hits_and_false_alarms(report, sensors):
 
 def test_top_k_lists_every_units_rows_and_is_compared_with_pca(report, embeddings):
     model, X, _ = embeddings
-    text = report(model, X, row_names=[f"word{i}" for i in range(len(X))]).text
+    text = report(model, X, row_names=[f"<u>{i}" for i in range(len(X))]).text
     for unit, code in enumerate(model.transform(X).toarray().T):
         if code.any():
             used = code[code > 0]
             often = f"{len(used)} ({len(used) / len(X):.2%}) {used.mean(dtype=float):.3g}"
-            assert f" {unit} {often} word{code.argmax()} ({code.max():.3g}) " in text
+            assert f" {unit} {often} <u>{code.argmax()} ({code.max():.3g}) " in text
     assert f"keep {model.score(X):.1%} of the variance" in text
     baseline = float(re.search(r"PCA with 3 components, at ([\d.]+)%", text)[1]) / 100
     expected = PCA(3).fit(model.scaling_.transform(X)).explained_variance_ratio_.sum()
@@ -152,9 +152,10 @@ def test_top_k_lists_every_units_rows_and_is_compared_with_pca(report, embedding
 def test_names_and_labels_stay_text(report, table):
     page = report(*table, title="<em>Q&A</em>", rows="<s>")
     assert not re.search(r"<(script|em|s|i|u)>|<b>&amp;", page.html)
-    for words in ("<em>Q&A</em>", "(<s>)", "<script>", "$5 to $^9", "<u>"):
+    for words in ("<em>Q&A</em>", "(<s>)", "<script>", "$5 to $^9"):
         assert words in page.text
     assert {"$_{x$", "<b>&amp;", "温度 ", "colour=<i>"} <= {*page.drawn}
+    assert any(re.fullmatch(r"<u>\d+\$\^\$", words) for words in page.drawn)
     for label in ("_low", "$5 to $^9", "<script>"):
         assert page.drawn.count(label) == 3  # both axes of the confusion matrix, and a legend
 
@@ -190,7 +191,7 @@ def test_one_column_and_one_row(report, model):
     model.fit(X, y)
     for rows in (slice(None), slice(1)):
         text = report(model, X[rows], y[rows]).text
-        assert "1 input →" in text
+        assert f"{type(model).__name__} 1-" in text
         assert not re.search(r"\b(nan|inf)\b", text)
 
 

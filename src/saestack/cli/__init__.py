@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 
 import click
+import lazy_loader  # type: ignore[import-untyped]
 
 from saestack.cli.commands import saestack
 from saestack.cli.messages import advised, printing
 
+__getattr__ = lazy_loader.attach(__name__, ["demo"])[0]
 _INTERRUPTED = 130
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,20 +13,15 @@ import pandas as pd
 from scipy import sparse
 
 from saestack.cli.messages import into_pipe
+from saestack.data.files import writing
 from saestack.data.files.folders import write_pictures
 from saestack.data.files.formats import files_of
 from saestack.data.files.header import unique_names
 from saestack.data.files.reading import count_rows, open_stream
 from saestack.data.files.table import Table
-from saestack.data.files.writing import (
-    SPARSE_SUFFIXES,
-    check_room,
-    check_table_path,
-    write_sparse,
-    write_table,
-)
 from saestack.data.inputs import Encoded
 from saestack.data.window_encoder import WindowEncoder
+from saestack.estimators.base import Estimator
 from saestack.estimators.saving import load
 from saestack.storage.atomic import check_writable
 from saestack.workflow import cluster
@@ -56,10 +51,8 @@ class Batch:
         if output is not None:
             check_writable(output, inputs=files_of(model, data, past))
         self.model = load(model).set_output(transform="default")
-        self.matcher, self.live = (
-            Matcher.of(self.model, Source.take(data, options)),
-            Live(self.model, persist=persist),
-        )
+        self.matcher = Matcher.of(self.model, Source.take(data, options))
+        self.live = Live(self.model, persist=persist)
         self.output, self.keep, self.options, self.n_rows = output, keep, options, 0
         self.suffix = output.suffix.lower() if output else ".csv"
         if past is not None:
@@ -71,14 +64,16 @@ class Batch:
     def write(self, job: Job, width: int = 0) -> None:
         """Write a job's frames as one table, after the copied columns."""
         if self.output is not None:
-            check_table_path(self.output)
+            writing.check_table_path(self.output)
             source = self.matcher.source
-            check_room(self.output, width, partial(count_rows, source.data, **source.reading))
-        with (
-            nullcontext() if self.output else into_pipe(sys.stdout),
-            self.run(job, width) as chunks,
-        ):
-            write_table((_side_by_side(*chunk) for chunk in chunks), self.output)
+            writing.check_room(
+                self.output, width, partial(count_rows, source.data, **source.reading)
+            )
+        with self.piped(), self.run(job, width) as chunks:
+            writing.write_table((_side_by_side(*chunk) for chunk in chunks), self.output)
+
+    def piped(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.output else into_pipe(sys.stdout)
 
     @contextmanager
     def run(self, job: Job, width: int = 0) -> Iterator[Iterator[Result]]:
@@ -120,27 +115,21 @@ def _side_by_side(copied: pd.DataFrame, result: pd.DataFrame) -> pd.DataFrame:
 
 def predict(per_recording: bool = False, **given: Any) -> None:
     batch = Batch(**given)
-    if per_recording:
-        _predict_recordings(batch)
-        return
-    if "threshold" in given:
-        positive, cut = binary_cut(batch.model, given["threshold"])
-        note(f"Predicting '{batch.model.classes_[positive]}' from a probability of {cut:g} up.")
-    batch.write(partial(predictions, **batch.options), batch.model.network_.sizes[-1])
-
-
-def _predict_recordings(batch: Batch) -> None:
-    if not batch.matcher.source.reading["segment"]:
+    if not per_recording:
+        if "threshold" in given:
+            positive, cut = binary_cut(batch.model, given["threshold"])
+            note(f"Predicting '{batch.model.classes_[positive]}' from a probability of {cut:g} up.")
+        batch.write(partial(predictions, **batch.options), batch.model.network_.sizes[-1])
+    elif not batch.matcher.source.reading["segment"]:
         raise ValueError("--per-recording is for recordings that are cut into segments.")
-    if batch.keep or batch.live.persist > 1 or batch.options.keys() - {"probabilities"}:
+    elif batch.keep or batch.live.persist > 1 or batch.options.keys() - {"probabilities"}:
         raise ValueError("Of the options for single rows, --per-recording takes only --scores.")
-    if batch.output is not None:
-        check_table_path(batch.output)
-    found = verdicts(
-        batch.model, (table.frame for table in batch.matcher.chunks()), **batch.options
-    )
-    with nullcontext() if batch.output else into_pipe(sys.stdout):
-        write_table([found], batch.output)
+    else:
+        if batch.output is not None:
+            writing.check_table_path(batch.output)
+        segments = (table.frame for table in batch.matcher.chunks())
+        with batch.piped():
+            writing.write_table([verdicts(batch.model, segments, **batch.options)], batch.output)
 
 
 def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
@@ -148,36 +137,32 @@ def encode(layer: int = -1, active: bool = False, **given: Any) -> None:
     width = batch.model.hidden_layer_sizes_[batch.model._depth(layer) - 1]
     names, k = [f"code_{unit}" for unit in range(width)], getattr(batch.model, "k_", None) or width
 
-    def dense(model: Any, X: Encoded) -> pd.DataFrame:
+    def dense(model: Estimator, X: Encoded) -> pd.DataFrame:
         codes = model.transform(X, layer=layer)
-        codes = codes.toarray() if sparse.issparse(codes) else codes
+        codes = codes.toarray() if hasattr(codes, "toarray") else codes
         return pd.DataFrame(codes, columns=names, copy=False)
 
     if not hasattr(batch.model, "k_"):
         if active or batch.suffix == ".npz":
-            raise ValueError(
-                "--active and .npz are for the sparse codes of a model fitted with --top-k. "
-                "These are dense: write .npy, or a table."
-            )
+            message = "--active and .npz are for the sparse codes of --top-k. These are dense:"
+            raise ValueError(f"{message} write .npy, or a table.")
         batch.write(dense, width)
+    elif active and hasattr(batch.model, "thresholds_"):
+        message = "--active needs a limit on each row's units, and this model has thresholds."
+        raise ValueError(f"{message} Write .npz or .mat, which leave the zeros out.")
     elif active:
-        if hasattr(batch.model, "thresholds_"):
-            raise ValueError(
-                "--active needs a limit on each row's units, and this model has thresholds "
-                "instead. Write .npz or .mat, which leave the zeros out."
-            )
         batch.write(lambda model, X: _active_units(model.transform(X), k), 2 * k)
-    elif batch.output and batch.suffix in SPARSE_SUFFIXES:
+    elif batch.output and batch.suffix in writing.SPARSE_SUFFIXES:
         if batch.keep and batch.suffix == ".npz":
             raise ValueError("A .npz file holds only the codes. For --keep, use .mat or --active.")
         with batch.run(lambda model, X: model.transform(X), k) as chunks:
-            write_sparse(chunks, names, batch.output)
+            writing.write_sparse(chunks, names, batch.output)
     else:
         note(f"Most of each row's {width:,} codes are 0. --active, .npz and .mat leave those out.")
         batch.write(dense, width)
 
 
-def _active_units(codes: Any, k: int) -> pd.DataFrame:
+def _active_units(codes: sparse.csr_array, k: int) -> pd.DataFrame:
     """Each row's units, strongest first, then their values. Spare places hold -1 and 0."""
     rows = np.repeat(np.arange(codes.shape[0]), np.diff(codes.indptr))
     order = np.lexsort((-codes.data, rows))
@@ -193,7 +178,7 @@ def reconstruct(pictures: Path | None = None, **given: Any) -> None:
     if not hasattr(batch.model, "reconstruct"):
         raise ValueError("This model has no decoders. To reconstruct, fit with --task features.")
     if pictures is None:
-        clock = batch.matcher.record.read_with("clock")  # which is copied as it is
+        clock = batch.matcher.reading.get("clock")  # which is copied as it is
         names = [name for name in columns.used_names if name != clock]
         batch.write(lambda model, X: columns.decode(model.reconstruct(X))[names], len(names))
         return

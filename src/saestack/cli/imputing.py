@@ -19,7 +19,6 @@ from saestack.storage.atomic import check_writable
 from saestack.workflow.loading import Source
 from saestack.workflow.messages import count, say
 
-_CHUNK_CELLS = 2**22
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
@@ -38,10 +37,7 @@ def impute(
     if not isinstance(imputer, AutoencoderImputer):
         raise ValueError(f"{model} is no imputer. Make one with: saestack impute --save")
     if errors := imputer.errors_.get("numbers"):
-        say(
-            "Numbers",
-            "RMSE {:.3f} deviations on hidden cells; the median's is {:.3f}".format(*errors),
-        )
+        say("Numbers", "RMSE {:.3f} deviations where hidden; the median's {:.3f}".format(*errors))
     if errors := imputer.errors_.get("categories"):
         say("Labels", "{:.1%} of hidden cells wrong; with the commonest, {:.1%}".format(*errors))
     if save_as is not None:
@@ -64,8 +60,8 @@ def impute(
                 frame[name] = typed
         return frame
 
-    reading = source.reading | {"as_typed": [*columns.input_names, *source.drop]}
-    write_table(map(filled, read_chunks(data, chunk_cells=_CHUNK_CELLS, **reading)), output)
+    reading: dict[str, Any] = source.reading | {"as_typed": [*columns.input_names, *source.drop]}
+    write_table(map(filled, read_chunks(data, **reading)), output)
     say("Wrote", f"{output}, with {count(n_filled, 'cell')} filled")
 
 

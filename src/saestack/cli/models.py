@@ -7,24 +7,24 @@ from typing import Any
 
 import click
 import numpy as np
-import pandas as pd
 
 import saestack
 from saestack.cli.options import literal, spell
-from saestack.data import cells
-from saestack.data.clocks import find_clock
+from saestack.compute.rows import Positions
 from saestack.data.files.formats import files_of
+from saestack.data.files.table import Table
 from saestack.data.inputs import Encoded
 from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import as_text, name_of
 from saestack.storage.atomic import check_writable
 from saestack.workflow import cluster
-from saestack.workflow.evaluating import Known, read_known
+from saestack.workflow.evaluating import read_known
 from saestack.workflow.fitting import Training
 from saestack.workflow.loading import Source, features_of, few_enough
-from saestack.workflow.matching import Record, columns_of, row_ids
+from saestack.workflow.matching import columns_of, row_names
 from saestack.workflow.messages import note, say
 from saestack.workflow.request import Request
+from saestack.workflow.tasks import Targets
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet", ".npy", ".npz", ".mat")
 _LANGUAGE_OF = {".npz": "python", ".mat": "matlab"}
@@ -38,30 +38,29 @@ def fit(data: Path, output: Path, report: Path | None = None, **given: Any) -> N
         request.settings[name] = literal(value) if isinstance(value, str) else value
     outputs = [path for path in (output, report, *request.checkpoints) if path]
     for path in outputs:
-        check_writable(path, inputs=files_of(*request.source.paths, given.get("unlabeled")))
+        check_writable(path, inputs=files_of(*request.paths, given.get("unlabeled")))
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError("The model, the report and the checkpoint need different names.")
     if output.suffix.lower() in _DATA_SUFFIXES:
         raise ValueError(f"-o names the model, not a table. Use {output.stem}.safetensors.")
-    with cluster.connected(request.source.scheduler):
-        training = Training(request, spell)
+    with cluster.connected(request.scheduler):
+        training = Training(request)
         try:
-            model = training.run()
+            model = training.run(spell)
         except KeyboardInterrupt:
             _keep_unfinished([training.scored, training.final], output)
             raise
-    dataset, rows, words = training.data, training.data.is_scorable, "the training rows"
-    if dataset.task == "outliers":
+    if training.data.task == "outliers":
         rate = f"{100 * model.contamination:g}%"
         say("Alarms", f"about {rate} of normal rows will be flagged; --contamination changes that")
     saestack.save(model, output)
     say("Saved", str(output))
     if report is not None:
-        shown = np.flatnonzero(rows)
+        known, shown, rows = training.data, np.flatnonzero(training.data.is_scorable), "trained on"
         if training.split:  # the saved model has seen every row, so its pictures would flatter it
-            model, (_, shown, words) = training.scored, training.split
-        known = Known(dataset.table, shown, None if dataset.y is None else dataset.y[shown])
-        _write_report(model, known, path=report, title=data.resolve().name, rows=words)
+            model, (_, shown, rows) = training.scored, training.split
+        y = known.y[shown] if known.target_names else None
+        _write_page(model, known.table, shown, y, rows, path=report, title=data.resolve().name)
 
 
 def _keep_unfinished(models: list[Estimator], output: Path) -> None:
@@ -75,7 +74,9 @@ def _keep_unfinished(models: list[Estimator], output: Path) -> None:
         number += 1
         path = output.with_stem(f"{output.stem}.interrupted-{number}")
     saestack.save(model, path)
-    what = "The model that was scored" if Record.of(model).evaluation_ else "What was learnt so far"
+    what = (
+        "The model that was scored" if hasattr(model, "evaluation_") else "What was learnt so far"
+    )
     note(f"Interrupted. {what} is in {path}")
 
 
@@ -95,33 +96,23 @@ def report(
 ) -> None:
     source, name = Source.take(data, given), data.resolve().name
     check_writable(output, inputs=files_of(model, *source.paths))
-    known = read_known(fitted := saestack.load(model), source)
-    names = names and source.pick(known.table.frame, [names])[0]
-    page = {
-        "path": output,
-        "title": title or name,
-        "image_shape": source.reading.get("image_shape"),
-    }
-    _write_report(fitted, known, rows=f"from {name}", names=names, **page)
+    table, rows, y = read_known(fitted := saestack.load(model), source)
+    page = {"title": title or name, "image_shape": source.reading.get("image_shape")}
+    if names:
+        page["row_names"] = table.whole(source.pick(table.frame, [names])).iloc[:, 0].astype(str)
+    _write_page(fitted, table, rows, y, f"from {name}", path=output, **page)
 
 
-def _write_report(model: Estimator, known: Known, rows: str, names: str = "", **page: Any) -> None:
-    """Write the report on some rows of a table, naming them by a column or else the first ID."""
-    table, shown = known.table, few_enough(known.table, known.rows)
-    if len(shown) < len(known.rows):
-        rows = f"drawn at random from {len(known.rows):,}, {rows}"
-    frame, row_names = table.frame, pd.Series(np.arange(table.n_rows) + 1)
-    clock = None if names else find_clock(frame, or_elapsed=False)
-    ids = (name for name in row_ids(model, frame) if frame[name].is_unique)
-    if name := names or (clock.name if clock else next(ids, "")):
-        column = table.whole([name])
-        row_names = column[name].astype(str)
-        # The report reads ISO dates itself, and leaves them in their own time zone.
-        if clock and clock.form != cells.ISO_DATES:
-            row_names = cells.as_dates(pd.Series(clock.seconds(column)))
+def _write_page(
+    model: Estimator, table: Table, known: Positions, y: Targets | None, rows: str, **page: Any
+) -> None:
+    """Write the report on the `known` rows of a table, or on a sample of them."""
+    if len(shown := few_enough(table, known)) < len(known):
+        rows = f"drawn at random from {len(known):,}, {rows}"
     X = Encoded(features_of(columns_of(model), table, shown)[:], None)
-    y = None if known.y is None else known.y[np.searchsorted(known.rows, shown)]
-    page["row_names"] = row_names.iloc[shown]
+    y = None if y is None else y[np.searchsorted(known, shown)]
+    names = page["row_names"] if "row_names" in page else row_names(model, table)
+    page["row_names"] = shown + 1 if names is None else names.iloc[shown]
     saestack.plots.write_report(model, X, y, rows=rows, spell=spell, **page)
     say("Report", str(page["path"]))
 

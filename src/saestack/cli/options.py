@@ -1,56 +1,27 @@
-"""The options that several commands share, and help that lists options under headings."""
+"""The options, in groups that commands share."""
 
 import ast
 import re
-from collections.abc import Callable
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
 FLAGS: dict[str, str] = {"hidden_layer_sizes": "--layers", "n_components": "--layers"}
 """The option for each parameter, by its name in Python."""
 
 
-class _Option(click.Option):
-    def __init__(self, *args: Any, heading: str, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.heading = heading
-
-
-class Command(click.Command):
-    """A command whose help has headings, and which is passed only the options that were given."""
-
-    def invoke(self, ctx: click.Context) -> object:
-        ctx.params = {name: value for name, value in ctx.params.items() if value not in (None, ())}
-        return super().invoke(ctx)
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        def heading(option: click.Parameter) -> str:
-            return getattr(option, "heading", "Options")
-
-        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
-        options.sort(key=lambda option: heading(option) != "Options")
-        for title, members in groupby(options, heading):
-            with formatter.section(title):
-                formatter.write_dl([row for m in members if (row := m.get_help_record(ctx))])
-
-
-def group(table: dict[str, dict[str, Any]], heading: str = "Options") -> Decorator:
-    """Add options. Each is spelt as its flags, then its name in Python where that differs."""
-
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for spelling, settings in reversed(table.items()):
-            flags = [word for word in spelling.split() if word.startswith("-")]
-            name = spelling.split()[-1].split("/")[0].strip("-").replace("-", "_")
-            FLAGS[name] = flags[-1]
-            click.option(*flags, name, cls=_Option, heading=heading, **settings)(command)
-        return command
-
-    return decorate
+def group(table: dict[str, dict[str, Any]], heading: str = "Options") -> list[click.Parameter]:
+    """Each option is spelt as its flags, then its name in Python where that differs."""
+    options: list[click.Parameter] = []
+    for spelling, settings in table.items():
+        flags = [word for word in spelling.split() if word.startswith("-")]
+        name = spelling.split()[-1].split("/")[0].strip("-").replace("-", "_")
+        FLAGS[name] = flags[-1]
+        options.append(option := click.Option([*flags, name], **settings))
+        vars(option)["heading"] = heading
+    return options
 
 
 def spell(parameter: str, value: object = None) -> str:
@@ -72,13 +43,9 @@ def literal(text: str) -> Any:
 
 
 def _shape(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"[1-9]\d*([x×,][1-9]\d*){1,2}", text):
+    if not re.fullmatch(r"[1-9]\d*([x×,][1-9]\d*){0,2}", text):
         raise ValueError(f"{text!r} is not a shape such as 28x28 or 32x32x3.")
     return tuple(map(int, re.split("[x×,]", text)))
-
-
-def _length(text: str) -> tuple[int, ...]:
-    return (int(text),) if text.isdecimal() else _shape(text)
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -109,25 +76,27 @@ def flag(help: str) -> dict[str, Any]:
     return {"help": help, "is_flag": True, "default": None}
 
 
-def output(metavar: str, help: str) -> Decorator:
+def output(metavar: str, help: str) -> list[click.Parameter]:
     return group({"-o --output": value(metavar, help, PATH, required=True)})
 
 
 _COUNT, _SEED = click.IntRange(1), click.IntRange(0, 2**32 - 1)
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _CLUSTER = "Work on this Dask cluster. Its workers must find DATA at the same path."
+_SCALINGS = "common, minmax, standard, robust, sparse, counts, pca, zca, none."
+TABLES = "A .csv, .tsv, .xlsx, .parquet, .npy or .mat file."
 _ROLES = "number, category, date, id, or a form of dates such as %d/%m/%Y."
 _CUT = "For two classes: predict the rarer, or CLASS, from this probability up."
 
 scheduler = group({"--scheduler": value("ADDRESS", _CLUSTER)})
+roles = group({"--role roles": several("COLUMN=ROLE", _ROLES, _assignment)})
+seed = group({"--seed random_state": value("N", "The random seed.  [default: 0]", _SEED)})
 threshold = group({"--threshold": value("[CLASS=]P", _CUT, _threshold)})
 results = group(
     {
-        "-o --output": value(
-            "FILE", "A .csv, .tsv, .xlsx, .parquet, .npy or .mat file.  [default: print CSV]", PATH
-        ),
+        "-o --output": value("FILE", f"{TABLES}  [default: print CSV]", PATH),
         "--keep": several("COLUMN", "Copy a column to the output."),
         "--past": value("FILE", "For a model with windows: the rows that came before DATA.", PATH),
-        "--scheduler": value("ADDRESS", _CLUSTER),
     }
 )
 training = group(
@@ -139,18 +108,44 @@ training = group(
         "--holdout": value("SHARE", "Rows to score on; 0 for no score.  [default: 0.2]", float),
         "--split": choice("random, last", "The rows to hold out: {}.  [default: by the data]"),
         "--group": value("COLUMN", "Hold out whole groups, such as patients or runs."),
-        "--role roles": several("COLUMN=ROLE", _ROLES, _assignment),
         "--report": value("FILE", "Also write an HTML report.", PATH),
         "--checkpoint": value("FILE", "Save progress, so that a killed run can carry on.", PATH),
-        "--scheduler": value("ADDRESS", _CLUSTER),
+    }
+)
+predicting = group(
+    {
+        "--scores --probabilities": flag("Add each class's probability, or the outlier score."),
+        "--interval": value("SHARE", "For values: add bounds that hold this share.", _SHARE),
+        "--blame": flag("For outliers: add the column most to blame."),
+        "--persist": value("N", "For outliers: alarm only after N flagged rows running.", int),
+        "--per-recording": flag("Give one verdict a recording, from all its segments."),
+    }
+)
+encoding = group(
+    {
+        "--layer": value("N", "The hidden layer, counted from 0.  [default: -1, the deepest]", int),
+        "--active": flag("For top-k: write each row's k units and their values alone."),
+    }
+)
+reporting = group(
+    {
+        "--title": value("TEXT", "The page's heading."),
+        "--names": value("COLUMN", "The column that names rows.  [default: an ID]"),
+    }
+)
+exporting = group(
+    {
+        "--format form": choice("saelens", "{}: write a top-k model as a SAELens folder."),
+        "--model-name": value("NAME", "For SAELens: the model that gave the activations."),
+        "--hook-name": value("NAME", "For SAELens: where, such as blocks.3.hook_resid_pre."),
+        "--encoded": flag("Take encoded features as the input, for text columns or windows."),
+        "--dtype": choice("float32, float64", "An ONNX file's input: {}."),
     }
 )
 imputing = group(
     {
         "--save save_as": value("MODEL", "Also save what was learnt.", PATH),
         "--model": value("MODEL", "Use a saved imputer, and learn nothing.", PATH),
-        "--role roles": several("COLUMN=ROLE", _ROLES, _assignment),
-        "--seed random_state": value("N", "The random seed.  [default: 0]", _SEED),
     }
 )
 reading = group(
@@ -174,9 +169,7 @@ reading = group(
 targets = group(
     {
         "-t --target": several(
-            "COLUMN",
-            "The column, or the variable of a file of arrays, to predict. Without a header, "
-            "columns are numbered from 0.",
+            "COLUMN", "What to predict: a name, a number from 0, or a variable."
         ),
         "--labels": value("FILE", "A file with each row's target.", PATH),
         "--unlabeled-label": value("VALUE", "The target that means 'unlabelled', such as 0."),
@@ -194,9 +187,7 @@ settings = group(
         "--decoder": value("NAME", "sigmoid, satlin or linear."),
         "--masking-noise": value("SHARE", "Inputs set to zero, for denoising."),
         "--gaussian-noise": value("SIGMA", "Noise added to the scaled inputs."),
-        "--scaling": value(
-            "NAME", "common, minmax, standard, robust, sparse, counts, pca, zca, none."
-        ),
+        "--scaling": value("NAME", _SCALINGS),
         "--solver": value("NAME", "auto, or lbfgs for plain L-BFGS."),
         "--max-iter": value("N", "The most iterations for each layer."),
         "--pretraining": value("NAME", "unsupervised, supervised or none."),
@@ -207,10 +198,9 @@ settings = group(
         "--top-k k": value("K", "Learn a wide dictionary with K units active a row."),
         "--selection": choice("row, batch", "Whether K holds in each row, or is a mean: {}."),
         "--nested": value("N,N,…", "Widths of a dictionary that each work alone.", literal),
-        "--signal-shape": value("N[xC]", "Rows are signals of this length and channels.", _length),
+        "--signal-shape": value("N[xC]", "Rows are signals of this length and channels.", _shape),
         "--patch-size": value("N", "Learn filters of this side from pictures, or 'auto'."),
         "--set assignments": several("NAME=VALUE", "Any other parameter.", _assignment),
-        "--seed random_state": value("N", "The random seed.  [default: 0]", _SEED),
         "--jobs n_jobs": value("N", "Threads."),
         "--device": value("NAME", "A torch device, such as cuda."),
     },

@@ -1,6 +1,7 @@
 """How well a model did on rows that it hadn't seen."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 Scores = dict[str, float | list[float] | None]
@@ -57,27 +58,32 @@ class Evaluation:
         return {name: score for name, score in found.items() if isinstance(score, float)}
 
     @property
-    def best_baseline(self) -> tuple[str, float] | None:
+    def best_baseline(self) -> tuple[str, float]:
         """The name and score of the baseline that did best."""
-        return max(self.baseline_scores.items(), key=lambda pair: pair[1], default=None)
+        return max(self.baseline_scores.items(), key=lambda pair: pair[1], default=("", -math.inf))
 
     @property
     def noise(self) -> float:
-        """A difference in score that is too small to make anything of."""
-        is_share = self.metric == "accuracy"
-        return math.sqrt(self.score * (1 - self.score) / self.n_rows) if is_share else 0.005
+        """A difference in score that is too small to make anything of: a share's standard error."""
+        return math.sqrt(max(self.score * (1 - self.score), 0) / self.n_rows)
+
+    def _lines(self) -> Iterator[tuple[str, float, str]]:
+        """For the model and each rival: its name, its main score, and the others in words."""
+        label = "this model"
+        if self.before_fine_tuning is not None:
+            label = "after fine-tuning (whole model)"
+            yield "before fine-tuning (stack alone)", self.before_fine_tuning, ""
+        yield label, self.score, _others(self.scores)
+        for name, score in self.baseline_scores.items():
+            yield f"baseline: {name}", score, _others(self.baselines.get(name, {}))
 
     def __str__(self) -> str:
-        before = self.before_fine_tuning
-        table = [] if before is None else [(before, "before fine-tuning", Scores())]
-        table.append((self.score, "after fine-tuning" if table else "this model", self.scores))
-        for name, score in self.baseline_scores.items():
-            table.append((score, f"baseline: {name}", self.baselines.get(name, {})))
-        width = max(len(label) for _, label, _ in table)
+        width = max(len(label) for label, _, _ in self._lines())
         lines = [f"{name_of(self.metric)} on {self.n_rows:,} rows {self.rows}"]
-        for score, label, scores in table:
-            others = f"{label:<{width}}  {other_scores(scores)}"
-            lines.append(f"{as_text(self.metric, score, 2):>7}  {others}".rstrip())
+        for label, score, others in self._lines():
+            lines.append(
+                f"{as_text(self.metric, score, 2):>7}  {label:<{width}}  {others}".rstrip()
+            )
         return "\n".join(lines)
 
 
@@ -98,7 +104,6 @@ def as_text(metric: str, score: float | list[float] | None, decimals: int = 1) -
     return format(score, f"z.{decimals}%" if is_share else "z.3f")
 
 
-def other_scores(scores: Scores) -> str:
-    """All but the main score, in words."""
+def _others(scores: Scores) -> str:
     others = [(metric, score) for metric, score in list(scores.items())[1:] if score is not None]
     return ", ".join(f"{name_of(metric)} {as_text(metric, score)}" for metric, score in others)

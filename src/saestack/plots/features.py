@@ -5,20 +5,18 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from saestack.compute.arrays import Floats
 from saestack.estimators.base import Estimator
-from saestack.workflow.matching import Record
 
 Kind = Literal["auto", "tiles", "curves", "columns"]
 Model: TypeAlias = Estimator | Pipeline
+ImageShape = Sequence[int] | None
 
 _FEWEST_BANDS = 20
 
@@ -33,24 +31,17 @@ class Features:
 
     @classmethod
     def of(
-        cls,
-        model: Model,
-        image_shape: Sequence[int] | None = None,
-        kind: Kind = "auto",
-        rows: Floats | None = None,
+        cls, given: Model, image_shape: ImageShape, kind: Kind, rows: Floats | None = None
     ) -> "Features":
         """Where nobody has said, judge by how neighbours agree in `rows`, or in the weights."""
-        if kind not in ("auto", "tiles", "curves", "columns"):
+        if kind not in get_args(Kind):
             raise ValueError(f"kind must be 'auto', 'tiles', 'curves' or 'columns'; got {kind!r}.")
-        given, model = _feature_names(model), estimator_of(model)
-        n, columns = len(given), model.columns_
-        names = [f"column {name}" if name == str(i) else name for i, name in enumerate(given)]
+        names, model = _feature_names(given), estimator_of(given)
+        n, columns = len(names), model.columns_
+        if image_shape is None:
+            image_shape = vars(model).get("image_shape") or vars(model).get("image_shape_")
         if kind in ("curves", "columns"):
             return cls(kind, names)
-        if image_shape is None:
-            image_shape = getattr(model, "image_shape", None) or Record.of(model).image_shape_
-        if image_shape is None and kind == "auto" and getattr(model, "signal_shape", None):
-            return cls("curves", names)
         if image_shape is not None:
             shape = tuple(map(int, image_shape))
             if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != n:
@@ -59,6 +50,8 @@ class Features:
                     f"{n:,} values in all, as the model has columns; got {shape}."
                 )
             return cls("tiles", names, (*shape, 1)[:3])
+        if kind == "auto" and (vars(model).get("signal_shape") or hasattr(model, "filters_")):
+            return cls("curves", names)
         # Pixels and bands are numbered. Columns with names of their own are shown by name.
         stems = {re.sub(r"[\d.]", "", name) for name in names}
         if n >= _FEWEST_BANDS and len(stems) <= 3 and not (columns and columns.categories):
@@ -73,64 +66,47 @@ class Features:
 
     def axis(self) -> tuple[Floats, str]:
         """Where each column lies along a curve: at its name, if the names are like wavelengths."""
-        try:
-            positions = np.array(self.names, dtype=float)
-        except ValueError:
-            positions = np.zeros(2)
-        steps = np.diff(positions)
-        is_scale = np.isfinite(positions).all() and ((steps > 0).all() or (steps < 0).all())
-        return (positions, "") if is_scale else (np.arange(float(len(self.names))), "column")
+        with suppress(ValueError):
+            steps = np.diff(positions := np.array(self.names, dtype=float))
+            if np.isfinite(positions).all() and ((steps > 0).all() or (steps < 0).all()):
+                return positions, ""
+        return np.arange(float(len(self.names))), "column"
 
-    @cached_property
+    @property
     def sources(self) -> list[str]:
         """Each name less its moment in a window: ``flow`` for ``flow[t-2]``."""
         return [re.sub(r"\[t(-\d+)?\]$", "", name) for name in self.names]
-
-    def tiles(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return rows.reshape(len(rows), *self.image_shape)
 
 
 def estimator_of(model: Model) -> Estimator:
     """The model itself, or a Pipeline's last step."""
     last = model[-1] if isinstance(model, Pipeline) else model
     if not isinstance(last, Estimator):
-        raise TypeError(
-            "Expected a fitted saestack estimator, or a Pipeline that ends in one; got "
-            f"{type(last).__name__}."
-        )
+        wanted = "a fitted saestack estimator, or a Pipeline that ends in one"
+        raise TypeError(f"Expected {wanted}; got {type(last).__name__}.")
     check_is_fitted(last)
     if hasattr(last, "restorer_"):
         raise ValueError("An imputer has no pictures. Its errors_ say how well it fills cells.")
     return last
 
 
-def weights_of(model: Estimator) -> list[Floats | None]:
-    """Each layer's matrix from its inputs to its outputs, or None for a kind that has none."""
-    return [getattr(layer, "weight", None) for layer in model.network_.layers]
-
-
 def earlier_steps(model: Model) -> Pipeline | None:
     return model[:-1] if isinstance(model, Pipeline) and len(model) > 1 else None
 
 
-def _feature_names(model: Model) -> list[str]:
-    network, steps = estimator_of(model), earlier_steps(model)
-    if network.columns_ is not None:
-        return network.columns_.feature_names
-    if steps is not None:
+def _feature_names(given: Model) -> list[str]:
+    model, steps = estimator_of(given), earlier_steps(given)
+    names = model.columns_.feature_names if model.columns_ else range(model.inputs_.n_features)
+    if steps is not None and not model.columns_:
         with suppress(AttributeError):  # a step need not name its outputs
-            return list(map(str, steps.get_feature_names_out()))
-    return [str(i) for i in range(len(network.scaling_.offset))]
+            names = steps.get_feature_names_out()
+    return [f"column {i}" if str(name) == str(i) else str(name) for i, name in enumerate(names)]
 
 
 def _learnt_rows(model: Estimator) -> Floats:
     """Stand-ins for data: what the first layer's units decode to, or else what they look for."""
     first = (getattr(model, "layers_", None) or [model])[0]
-    encoder, decoder = (weights_of(first)[end] for end in (0, -1))
-    rows = decoder if hasattr(first, "reconstruct") else None if encoder is None else encoder.T
-    if rows is None:
-        return np.zeros((2, model.inputs_.n_features))
-    rows = rows[:500]
+    rows: Floats = (first.coefs_[-1] if hasattr(first, "reconstruct") else first.coefs_[0].T)[:500]
     return rows if model.scaling_.unrotation is None else rows @ model.scaling_.unrotation
 
 

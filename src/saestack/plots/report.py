@@ -3,39 +3,25 @@
 import base64
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
-from saestack import __version__
-from saestack.estimators.evaluation import Evaluation, as_text, name_of
+from saestack import __version__, plots
+from saestack.estimators.evaluation import as_text, name_of
 from saestack.plots import tables, verdict
-from saestack.plots.codes import code_map, strongest_rows
-from saestack.plots.drawing import Drawing, any_script, offscreen_axes, shorten
-from saestack.plots.features import Kind, Model
-from saestack.plots.gallery import filters, has_filters
-from saestack.plots.mistakes import worst_rows
-from saestack.plots.outliers import outlier_columns, outlier_scores
-from saestack.plots.reconstruction import reconstructions
+from saestack.plots.drawing import Drawing, offscreen_axes, shorten
+from saestack.plots.features import ImageShape, Kind, Model
 from saestack.plots.scene import Scene
-from saestack.plots.supervised import confusion, predictions, residuals, trend
-from saestack.plots.tables import Listing
-from saestack.plots.training import activations, loss
 from saestack.storage.atomic import atomic_write, check_writable
 from saestack.workflow.advice import Spell, advise, in_python
-from saestack.workflow.matching import Record
-from saestack.workflow.messages import count
+from saestack.workflow.fitting import describe
 
-_TITLES = {
-    "classify": "Classifier report",
-    "regress": "Regression report",
-    "outliers": "Outlier report",
-    "features": "Autoencoder report",
-}
 _MOST_TARGETS = 4
 
 
@@ -45,15 +31,18 @@ class Picture(NamedTuple):
     source: str
 
 
+Cards = Iterator[Picture | tables.Listing]
+
+
 def write_report(
     model: Model,
-    X: Any,
-    y: Any = None,
+    X: object,
+    y: object = None,
     *,
     path: str | os.PathLike[str],
     title: str | None = None,
-    image_shape: Sequence[int] | None = None,
-    row_names: Any = None,
+    image_shape: ImageShape = None,
+    row_names: object = None,
     rows: str | None = None,
     kind: Kind = "auto",
     spell: Spell | None = None,
@@ -85,111 +74,85 @@ def write_report(
         default is Python's way; the command line passes its own.
     """
     check_writable(path)
-    scene = Scene(model, X, y, image_shape, row_names, kind)
-    model, spell = scene.model, spell or in_python
-    held_out, here = Record.of(model).evaluation_, scene.measure(rows or "")
-    scores = [held_out] if verdict.is_repeat(held_out, here) else [held_out, here]
-    sections = {
-        "Results": list(_results(scene, is_scored=here is not None)),
-        "What it learnt": list(_features(scene, spell)),
-        "Training": list(_training(scene)),
-    }
-    template = jinja2.Template(
-        (files(__package__) / "report.html").read_text("utf-8"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    scene, rows = Scene(model, X, y, image_shape, kind, row_names), rows or ""
+    held_out, here = getattr(scene.model, "evaluation_", None), verdict.measure(scene, rows)
+    is_repeat = verdict.is_repeat(held_out, here)
+    whose = "its stack" if scene.committee else "it"
+    source = (files(__package__) / "report.html").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template.globals.update(verdict=verdict, as_text=as_text, name_of=name_of, version=__version__)
     page = template.render(
-        title=title or _TITLES[scene.task],
-        summary=_summary(scene),
-        headline=verdict.headline(scene, held_out or here, rows or ""),
-        explanation=verdict.explanation(scene, held_out, here),
-        scores=[_bars(found) for found in scores if found],
-        advice=advise(scene, held_out, here, spell),
-        rows=verdict.which_rows(scene.n_rows, rows or ""),
-        sections={name: cards for name, cards in sections.items() if cards},
-        settings=tables.settings(scene),
-        columns=model.columns_.describe() if model.columns_ else "",
-        counts_rows=scene.row_names.numbers[0] == 0 and not scene.row_names.are_named,
-        version=__version__,
+        title=title or f"{type(scene.model).__name__} report",
+        summary=describe(scene.model),
+        scene=scene,
+        rows=rows,
+        held_out=held_out,
+        here=None if is_repeat else here,
+        is_repeat=is_repeat,
+        advice=list(advise(scene, held_out, here, spell or in_python)),
+        sections={
+            "Results": list(_results(scene)),
+            f"What {whose} learnt": list(_features(scene)),
+            f"How {whose} was trained": list(_training(scene)),
+        },
+        settings=tables.settings(scene.model),
     )
     with atomic_write(path) as temporary:
         temporary.write_text(page, "utf-8", errors="replace")
 
 
-def _results(scene: Scene, *, is_scored: bool) -> Iterator[Picture | Listing]:
+def _results(scene: Scene) -> Cards:
     given, is_pictures = (scene.model, scene, None), scene.features.kind == "tiles"
-    if scene.task == "classify" and is_scored:
-        yield _picture("Confusion matrix", partial(confusion, *given), 3.9)
+    if scene.task == "classify" and scene.main_score is not None:
+        yield _picture("Confusion matrix", partial(plots.confusion, *given), 3.9)
         yield tables.classes(scene)
         if is_pictures and np.not_equal(*scene.classes[1:]).any():
-            yield _picture("The surest mistakes", partial(worst_rows, *given), 3.2)
-    elif scene.task == "regress" and is_scored:
-        yield tables.targets(scene)
+            yield _picture("The surest mistakes", partial(plots.worst_rows, *given), 3.2)
+    elif scene.task == "regress" and scene.main_score is not None:
+        errors = plots.trend if scene.is_log else plots.residuals
         for target, name in enumerate(scene.targets[0][:_MOST_TARGETS]):
-            name = shorten(name, 40)
-            yield _picture(f"Predictions of {name}", partial(predictions, *given, target=target), 3)
-            errors = trend if scene.is_log else residuals
-            title = f"{name} along the log" if scene.is_log else f"Errors in {name}"
-            yield _picture(title, partial(errors, *given, target=target), 3)
+            for title, draw in ("Predictions of", plots.predictions), ("Errors in", errors):
+                yield _picture(f"{title} {shorten(name, 40)}", partial(draw, *given, target=target))
+        yield tables.targets(scene)
     elif scene.task == "outliers":
-        yield _picture("Scores along the rows", partial(outlier_scores, *given))
-        yield _picture("Columns to blame", partial(outlier_columns, scene.model, scene))
+        yield _picture("Scores along the rows", partial(plots.outlier_scores, *given))
+        yield _picture("Columns to blame", partial(plots.outlier_columns, scene.model, scene))
         if is_pictures:
-            yield _picture("The most unusual pictures", partial(worst_rows, *given), 3.2)
+            yield _picture("The most unusual pictures", partial(plots.worst_rows, *given), 3.2)
         yield tables.unusual_rows(scene)
-
-
-def _features(scene: Scene, spell: Spell) -> Iterator[Picture | Listing]:
-    model, kind = scene.model, scene.features.kind
-    is_pictures, depth = kind == "tiles", len(model.hidden_layer_sizes_)
-    height = 4.2 if is_pictures else 3.6
-    if hasattr(model, "feature_importances_") and not is_pictures:
+    if np.any(getattr(scene.model, "feature_importances_", 0)) and not is_pictures:
         yield tables.importances(scene)
-    is_top_k = scene.is_top_k
-    if is_top_k and (scene.row_names.are_named or not is_pictures):
-        yield tables.strongest(scene)
-    gallery = partial(
-        filters, scene.given, image_shape=scene.features.image_shape or None, kind=kind
-    )
-    is_embedding = is_top_k and kind == "columns" and not hasattr(model, "feature_names_in_")
-    layers = [] if is_embedding else sorted({0, depth - 1})
-    for layer in (layer for layer in layers if has_filters(model, layer + 1)):
-        title = f"What layer {layer + 1} looks for" if depth > 1 else "What the units look for"
-        picture = _picture(title, partial(gallery, layer), height)
-        if is_pictures and layer == 0 and scene.task == "features" and _is_dense(model):
-            hint = f" If they look like noise, try {spell('sparsity_target', 0.01)}."
-            picture = picture._replace(caption=picture.caption + hint)
-        yield picture
-    yield _picture("Map of the codes", partial(code_map, model, scene), height)
+
+
+def _features(scene: Scene) -> Cards:
+    model, kind, shape = scene.model, scene.features.kind, scene.features.image_shape or None
+    height = 4.2 if kind == "tiles" else 3.6
+    if scene.is_top_k and (scene.is_named or kind != "tiles"):
+        yield tables.dictionary(scene)
+    is_embedding = scene.is_top_k and kind == "columns" and not hasattr(model, "feature_names_in_")
+    for layer in () if is_embedding else sorted({0, len(model.hidden_layer_sizes_) - 1}):
+        gallery = partial(plots.filters, scene.given, layer, image_shape=shape, kind=kind)
+        yield _picture(f"What layer {layer + 1} looks for", gallery, height)
+    yield _picture("Map of the codes", partial(plots.code_map, model, scene), height)
     if hasattr(model, "reconstruct") or model.layers_:
-        yield _picture("Reconstructions", partial(reconstructions, model, scene), height)
-    if is_pictures:
-        yield _picture("Each unit's rows", partial(strongest_rows, model, scene, units=10), height)
-    elif scene.row_names.are_named and not is_top_k:
-        yield tables.strongest(scene)
+        yield _picture("Reconstructions", partial(plots.reconstructions, model, scene), height)
+    if kind == "tiles" or (scene.is_named and not scene.is_top_k):
+        strongest = partial(plots.strongest_rows, model, scene, units=10)
+        yield _picture("Each unit's rows", strongest, height)
 
 
-def _is_dense(model: Any) -> bool:
-    """Whether so many units share each picture that one alone may show no shape."""
-    if hasattr(model, "k_") or not model.diagnostics_:
-        return False
-    return bool((model.diagnostics_[0].sparsity_target or 0) > 0.05)
+def _training(scene: Scene) -> Cards:
+    if any(stage.n_iter for stage in scene.model.stages_):
+        yield _picture("Loss by stage", partial(plots.loss, scene.model), 3)
+    if scene.model.diagnostics_:
+        yield _picture("Activity of the units", partial(plots.activations, scene.model), 3)
 
 
-def _training(scene: Scene) -> Iterator[Picture | Listing]:
-    model = scene.model
-    if any(stage.n_iter for stage in model.stages_):
-        yield _picture("Loss by stage", partial(loss, model), 3)
-    if model.diagnostics_:
-        yield _picture("Activity of the units", partial(activations, model), 3)
-    yield from (table for table in (tables.stages(scene), tables.layers(scene)) if table.rows)
-
-
-def _picture(title: str, draw: Callable[..., Drawing], height: float = 3.5) -> Picture:
+def _picture(title: str, draw: Callable[..., Drawing], height: float = 3.3) -> Picture:
     svg = io.BytesIO()
-    with offscreen_axes(height) as ax, any_script():
+    with offscreen_axes(height) as ax, warnings.catch_warnings():
+        # In SVG, a glyph that matplotlib's font lacks is still shown by the viewer.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         drawing = draw(ax=ax)
         # Laid out here, the figure is drawn once. Left to savefig, it would be drawn twice.
         drawing.figure.get_layout_engine().execute(drawing.figure)
@@ -197,36 +160,3 @@ def _picture(title: str, draw: Callable[..., Drawing], height: float = 3.5) -> P
         drawing.figure.savefig(svg, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
     return Picture(title, drawing.caption, source)
-
-
-def _summary(scene: Scene) -> str:
-    model = scene.model
-    parts = [count(scene.n_columns, "input")]
-    parts += [count(size, "unit") for size in model.hidden_layer_sizes_]
-    if getattr(model, "k_", None):
-        parts[-1] += f", {model.k_:,} active a row"
-    if scene.task == "classify":
-        parts.append(count(len(model.classes_), "class", "classes"))
-    elif scene.task == "regress":
-        parts.append(count(model.network_.sizes[-1], "target"))
-    stack = f"a committee of {scene.committee}. The stack: " if scene.committee else ""
-    return f"{type(model).__name__} · {stack}{' → '.join(parts)}"
-
-
-def _bars(found: Evaluation) -> tuple[str, list[tuple[str, str, float]]]:
-    """A heading, then each bar's label, text and length in per cent."""
-    scores = [
-        ("This model", found.score),
-        ("Before fine-tuning", found.before_fine_tuning),
-        *found.baseline_scores.items(),
-    ]
-    rows = verdict.which_rows(found.n_rows, found.rows)
-    return f"{_capital(name_of(found.metric))} on {rows}", [
-        (_capital(label), as_text(found.metric, score), round(100 * max(0, score), 1))
-        for label, score in scores
-        if score is not None
-    ]
-
-
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]

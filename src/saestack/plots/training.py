@@ -5,15 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from saestack.plots.drawing import (
-    COLOURS,
-    GREY,
-    INK,
-    Drawing,
-    axes_or_new,
-    legend,
-    log_scale,
-)
+from saestack.plots.drawing import Drawing, axes_or_new, legend, log_scale
 from saestack.plots.features import Model, estimator_of
 from saestack.workflow.messages import count
 
@@ -26,39 +18,32 @@ def loss(model: Model, *, ax: Axes | None = None) -> Drawing:
     Drawing
         ``values`` are J at the end of each stage, and ``index`` the stages' names.
     """
-    model = estimator_of(model)
-    stages = [stage for stage in model.stages_ if stage.n_iter]
-    if not stages:
+    if not (stages := [stage for stage in estimator_of(model).stages_ if stage.n_iter]):
         raise ValueError("This model has no record of training: it was built from given weights.")
-    ax = axes_or_new(ax)
-    lines: dict[str, Line2D] = {}
-    usual = []
-    terms = list(dict.fromkeys(term for stage in stages for term in stage.history))
+    ax, lines, usual = axes_or_new(ax), dict[str, Line2D](), []
     for place, stage in enumerate(stages):
         x = place + np.linspace(0.04, 0.96, stage.n_iter)
-        if place:
-            ax.axvline(place, color=GREY, linewidth=0.5)
         for term, values in stage.history.items():
-            if (values > 0).any():
-                colour = COLOURS[terms.index(term) % len(COLOURS)]
-                shown = np.where(values > 0, values, np.nan)
-                usual.append(np.nanmedian(shown))
-                (lines[term],) = ax.plot(x, shown, color=colour, marker="." * (len(x) == 1))
+            if (is_shown := values > 0).any():
+                usual.append(np.median(values[is_shown]))
+                name = term.replace("_", " ")
+                colour = lines[name].get_color() if name in lines else f"C{len(lines)}"
+                marker = "." * (len(x) == 1)
+                (lines[name],) = ax.plot(x[is_shown], values[is_shown], c=colour, marker=marker)
     if lines:
-        if ax.dataLim.ymax > 10 * min(usual):
-            # Early on, a penalty may be all but zero, which would squash everything else.
-            log_scale(ax)
-            ax.set_ylim(bottom=max(ax.get_ylim()[0], min(usual) / 10))
-        legend(ax, list(lines.values()), [term.replace("_", " ") for term in lines])
+        legend(ax, lines)
+    if lines and ax.dataLim.ymax > 10 * min(usual):
+        log_scale(ax)
+        # Early on, a penalty may be all but zero, which would squash everything else.
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], min(usual) / 10))
     labels = [f"{stage.name}\n{count(stage.n_iter, 'iteration')}" for stage in stages]
-    turn = 90 if len(stages) > 5 else 0
-    ax.set_xticks(np.arange(len(stages)) + 0.5, labels, size="small", rotation=turn)
-    ax.set_xlim(0, len(stages))
-    ax.tick_params(axis="x", length=0)
-    final = [sum(values[-1] for values in stage.history.values()) for stage in stages]
-    caption = (
-        "The terms that each stage minimised. On large data they are estimates, which can jump."
+    ax.set_xticks(
+        np.arange(0.5, len(stages)), labels, size="small", rotation=90 * (len(stages) > 5)
     )
+    ax.vlines(range(len(stages)), 0, 1, "grey", linewidth=0.5, transform=ax.get_xaxis_transform())
+    ax.set_xlim(0, len(stages))
+    final = [sum(values[-1] for values in stage.history.values()) for stage in stages]
+    caption = "The terms that each stage minimised. On large data they are estimates, and can jump."
     return Drawing(ax, caption, np.array(final), np.array([stage.name for stage in stages]))
 
 
@@ -70,33 +55,25 @@ def activations(model: Model, *, ax: Axes | None = None) -> Drawing:
     Drawing
         ``values`` are ρ̂ for the units of every layer in turn, and ``index`` each one's layer.
     """
-    model = estimator_of(model)
-    if not model.diagnostics_:
-        raise ValueError("This model has no record of training: it was built from given weights.")
-    ax, is_top_k = axes_or_new(ax), hasattr(model, "k_")
-    levels = [found.mean_activation for found in model.diagnostics_]
-    handles, labels = [], []
-    for depth, level in enumerate(levels):
-        x, marker = (np.arange(len(level)) + 0.5) / len(level), "." * (len(level) <= 64)
-        handles += ax.plot(x, np.sort(level), color=COLOURS[depth % len(COLOURS)], marker=marker)
-        labels.append(f"layer {depth + 1}")
-    for target in dict.fromkeys(found.sparsity_target for found in model.diagnostics_):
-        if target:
-            handles.append(ax.axhline(target, color=INK, linestyle="--", linewidth=1))
-            labels.append("even use" if is_top_k else f"target ρ = {target:g}")
-    legend(ax, handles, labels)
-    values = np.concatenate(levels)
+    if not (layers := (model := estimator_of(model)).diagnostics_):
+        raise ValueError("This model has no record of how active its units were in training.")
+    ax, is_top_k, lines = axes_or_new(ax), hasattr(model, "k_"), {}
+    levels = [found.mean_activation for found in layers]
+    for depth, level in enumerate(levels, 1):
+        x, marker = np.arange(0.5, len(level)) / len(level), "." * (len(level) <= 64)
+        (lines[f"layer {depth}"],) = ax.plot(x, np.sort(level), marker=marker)
+    for target in filter(None, (found.sparsity_target for found in layers)):
+        label = "even use" if is_top_k else f"target ρ = {target:g}"
+        lines[label] = ax.axhline(target, color="k", linestyle="--", linewidth=1)
+    legend(ax, lines)
     ax.set(xlim=(0, 1), xlabel="units, from the quietest to the busiest")
+    ax.set_ylabel("share of rows that use the unit" if is_top_k else "mean activation")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    if is_top_k:
-        if values.any():
-            log_scale(ax)
-        ax.set_ylabel("share of rows that use the unit")
-        caption = "How often each unit is active."
+    values, caption = np.concatenate(levels), "How active each unit is, from 0 (silent) to 1."
+    if is_top_k and values.any():
+        log_scale(ax)
     else:
-        ax.set(ylim=(0, max(1.25 * values.max(), ax.get_ylim()[1])), ylabel="mean activation")
-        caption = "How active each unit is on average, from 0 (silent) to 1."
-        if any(stage.name == "fine-tuning" for stage in model.stages_):
-            caption += " Fine-tuning has no sparsity penalty, so units may leave the target."
-    layers = np.repeat(np.arange(len(levels)), [len(level) for level in levels])
-    return Drawing(ax, caption, values, layers)
+        ax.set_ylim(0, 1.25 * ax.get_ylim()[1])
+    if any(stage.name == "fine-tuning" for stage in model.stages_):
+        caption += " Fine-tuning has no sparsity penalty, so units may leave the target."
+    return Drawing(ax, caption, values, np.repeat(range(len(levels)), list(map(len, levels))))

@@ -1,14 +1,12 @@
 """A fitted model beside a later table's own targets."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from saestack.compute.rows import Positions
-from saestack.data import cells
 from saestack.data.files.table import Table
 from saestack.data.inputs import Encoded
 from saestack.data.names import list_names
@@ -17,26 +15,11 @@ from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError, TargetWarning, UnseenLabelWarning
 from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import Scores
-from saestack.workflow import cluster, tasks
-from saestack.workflow.loading import (
-    Names,
-    Source,
-    TableOrPath,
-    features_of,
-    whole_rows,
-    with_typed_classes,
-)
-from saestack.workflow.matching import Matcher, Record, columns_of
+from saestack.workflow import cluster, loading, tasks
+from saestack.workflow.loading import Names, Source, TableOrPath
+from saestack.workflow.matching import Matcher, columns_of, reading_of
 from saestack.workflow.messages import count, note
-from saestack.workflow.outcome import Outcome, Threshold, class_names
-
-
-class Known(NamedTuple):
-    """A table's matched rows, the positions of those to judge by, and a target for each, if any."""
-
-    table: Table
-    rows: Positions
-    y: NDArray[Any] | None
+from saestack.workflow.outcome import Outcome, Threshold
 
 
 def evaluate(
@@ -70,24 +53,29 @@ def evaluate(
     source = Source.take(data, options)
     for unknown in options:
         raise ParameterError(f"evaluate has no option {unknown!r}.", unknown)
+    if (task := tasks.task_of(model)) == "features" and not hasattr(model, "score"):
+        raise ValueError(f"A {type(model).__name__} has no score. Encode or reconstruct with it.")
     table, rows, y = read_known(model, source)
-    if y is None and tasks.task_of(model) != "features":
-        trained = Record.of(model).read_with("target")
+    if y is None and task != "features":
+        trained = reading_of(model).get("target")
         lacks = f"has no column {list_names(trained)}" if trained else "gives no targets"
         raise ParameterError(f"{source} {lacks} to score against.", "target")
     address = source.scheduler if table.stream else None
     with cluster.connected(address):
-        X = cluster.placed(features_of(columns_of(model), table, rows), address)
+        X = cluster.placed(loading.features_of(columns_of(model), table, rows), address)
         X = X if isinstance(X, np.ndarray) else model._watched(X, None)  # or it was looked at
-        return Outcome(model, Encoded(X, None), y, threshold).scores | {"n_rows": len(rows)}
+        outcome = Outcome(model, Encoded(X, None), y, threshold)
+        if task == "classify":
+            _check_classes(outcome)
+        return outcome.scores | {"n_rows": len(rows)}
 
 
-def read_known(model: Estimator, source: Source) -> Known:
-    """Read a table as the model needs it, with the targets that are named or were trained on."""
+def read_known(model: Estimator, source: Source) -> tuple[Table, Positions, tasks.Targets | None]:
+    """A table as the model needs it, the rows to judge by, and their targets if it has any."""
     matcher, task = Matcher.of(model, source), tasks.task_of(model)
-    record, columns, labels = matcher.record, matcher.columns, source.labels
-    asked, trained, variables = source.target, record.read_with("target", ()), {*source.variables}
-    wanted = asked or (trained if labels is None or variables >= set(trained) else ())
+    columns, labels, variables = matcher.columns, source.labels, {*source.variables}
+    trained = matcher.reading.get("target", ())
+    wanted = source.target or (trained if labels is None or variables >= set(trained) else ())
     if labels is None and not wanted and task != "features" and variables & {"y", "Y"}:
         labels = source.data
     has_windows = isinstance(columns, WindowEncoder)
@@ -95,7 +83,7 @@ def read_known(model: Estimator, source: Source) -> Known:
     if unmatched.notes:
         note(source.describe(unmatched))
     # A target that the user names is known by this file's names; the model's own, by the model's.
-    own = source.pick(unmatched.frame, asked) if unmatched.labels is None else []
+    own = source.pick(unmatched.frame, source.target) if unmatched.labels is None else []
     table = matcher.match_table(unmatched, own)
     targets, present = unmatched.whole(own) if own else table.labels, table.frame.columns
     if targets is None and wanted and {*map(str.casefold, wanted)} <= {*map(str.casefold, present)}:
@@ -103,30 +91,25 @@ def read_known(model: Estimator, source: Source) -> Known:
         holder = unmatched if present.equals(unmatched.frame.columns) else table
         targets = holder.whole(source.pick(holder.frame, wanted))
     model._watched(columns.matrix(table.frame), table.frame)
-    rows = np.flatnonzero(is_whole := whole_rows(columns, table))
+    rows = np.flatnonzero(is_whole := loading.whole_rows(columns, table))
     if not len(rows):
         raise ValueError(f"{source} has no row that the model can answer for.")
     if targets is None or task == "features":
-        return Known(table, rows, None)
-    if record.target_names_ and {*record.target_names_} <= {*targets}:
-        targets = targets[record.target_names_]
-    unlabelled, normal = (
-        record.read_with(name) if getattr(source, name) is None else getattr(source, name)
-        for name in ("unlabeled_label", "normal_label")
-    )
+        return table, rows, None
+    if (names := getattr(model, "target_names_", None)) and {*names} <= {*targets}:
+        targets = targets[names]
+    given = matcher.reading | {name: v for name, v in vars(source).items() if v is not None}
     targets = tasks.with_gaps(targets, [*columns.missing, *source.missing])
-    labelled = np.flatnonzero(is_whole & has_target(targets, unlabelled))
+    labelled = np.flatnonzero(is_whole & has_target(targets, given.get("unlabeled_label")))
     if not len(labelled):
-        return Known(table, rows, None)
+        return table, rows, None
     if len(labelled) < len(rows):
         note(f"Left out {count(len(rows) - len(labelled), 'row')} without a target.")
-    targets = with_typed_classes(task, unmatched, targets)
-    return Known(table, labelled, _values(model, targets.iloc[labelled], normal))
+    targets = loading.with_typed_classes(task, unmatched, targets).iloc[labelled]
+    return table, labelled, _values(task, targets, given.get("normal_label"))
 
 
-def _values(model: Estimator, targets: pd.DataFrame, normal: object) -> NDArray[Any]:
-    """Targets as `Outcome` takes them, with a word on any that the model can't have meant."""
-    task = tasks.task_of(model)
+def _values(task: tasks.Task, targets: pd.DataFrame, normal: object) -> tasks.Targets:
     if task == "outliers" and normal is None:
         normal = tasks.normal_label(targets.iloc[:, 0])
         note(f"Rows labelled {normal!r} count as normal.")
@@ -134,14 +117,14 @@ def _values(model: Estimator, targets: pd.DataFrame, normal: object) -> NDArray[
     if task == "outliers" and y.all():
         message = f"No row is labelled {normal!r}, so all count as outliers."
         TargetWarning(message, "normal_label").give()
-    if task == "classify":
-        is_new = cells.category_codes(pd.Series(y), known := class_names(model)) < 0
-        new = list_names(pd.unique(y[is_new]).tolist())
-        if is_new.all():
-            raise ValueError(
-                f"The labels {new} are none of the model's classes, {list_names(known)}."
-            )
-        if is_new.any():
-            message = f"The model never saw {new}, so it is wrong on {count(is_new.sum(), 'row')}."
-            UnseenLabelWarning(message).give()
     return y
+
+
+def _check_classes(outcome: Outcome) -> None:
+    (names, true, _), n_known = outcome.classes, len(outcome.model.classes_)
+    known, new, is_new = list_names(names[:n_known]), list_names(names[n_known:]), true >= n_known
+    if is_new.all():
+        raise ValueError(f"The labels {new} are none of the model's classes, {known}.")
+    if is_new.any():
+        message = f"The model never saw {new}, so it is wrong on {count(is_new.sum(), 'row')}."
+        UnseenLabelWarning(message).give()

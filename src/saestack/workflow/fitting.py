@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from saestack.compute.arrays import Mask
+from saestack.compute.arrays import Floats, Mask
 from saestack.data.familiar import warn_of_left_out
 from saestack.data.inputs import Encoded
 from saestack.data.sources import Matrix, concatenate
@@ -16,16 +16,19 @@ from saestack.training import defaults
 from saestack.training.settings import as_list, chosen
 from saestack.workflow import baselines, cluster, memory
 from saestack.workflow.advice import Spell, advise, in_python
-from saestack.workflow.dataset import load_dataset
+from saestack.workflow.dataset import Dataset
 from saestack.workflow.loading import Names, TableOrPath, features_of
-from saestack.workflow.messages import note, say, say_model
+from saestack.workflow.messages import note, say
 from saestack.workflow.outcome import Outcome
 from saestack.workflow.request import Request
-from saestack.workflow.splitting import Split, choose_split, group_by_repeating_id
+from saestack.workflow.splitting import choose_split, group_by_repeating_id
+from saestack.workflow.tasks import Targets
 
 # A solver holds the weights, their gradient, its memory of past steps and its trial points.
 _COPIES_OF_WEIGHTS = 30
 _STREAMED_ROW_BYTES = 40  # positions, masks and targets
+
+Examples = tuple[Matrix, Targets | None]
 
 
 def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
@@ -83,59 +86,46 @@ def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
     ('held out at random', ['logistic regression', 'boosted trees'])
     """
     request = Request.of(data, target=target, **options)
-    with cluster.connected(request.source.scheduler):
+    with cluster.connected(request.scheduler):
         training = Training(request)
-        warn_of_left_out(training.data.columns, request.roles)  # the command prints them
+        warn_of_left_out(training.data.columns, training.data.roles)  # the command prints them
         return training.run()
 
 
 class Training:
     """A request's data and its two models: `scored` learns from part of the rows, `final` all."""
 
-    def __init__(self, request: Request, spell: Spell = in_python) -> None:
-        self.request, self.data, self._spell = request, load_dataset(request), spell
+    def __init__(self, request: Request) -> None:
+        self.request, self.data = request, Dataset(request)
         self.final = request.estimator(self.data.task, self.data.shape)
         self._require_memory()
         group_by_repeating_id(self.data, request)
         has_score = self.data.task != "features" or hasattr(self.final, "score")
         self.split = choose_split(self.data, request) if has_score else None
         self.scored = clone(self.final)
-        first, second = request.checkpoints
-        if first is not None:
-            self.scored.set_params(checkpoint=first)
-            self.final.set_params(checkpoint=second if self.split else first)
-            if first.exists():
-                note(f"Carrying on from {first}.")
+        if paths := request.checkpoints:
+            self.scored.set_params(checkpoint=paths[0])
+            self.final.set_params(checkpoint=paths[1] if self.split else paths[0])
+            if paths[0].exists():
+                note(f"Carrying on from {paths[0]}.")
 
-    def run(self) -> Estimator:
+    def run(self, spell: Spell = in_python) -> Estimator:
         """Train both, and return the final one. Ctrl-C leaves in each what it had learnt."""
-        if self.split is not None:
-            self._score(self.split)
+        data = self.data
+        if split := self.split:
+            train = self._train(self.scored, split.train)
+            held = features_of(self.scored.columns_, data.table, split.held)[:]
+            score(self.scored, train, held, data.y[split.held], split.rows, spell)
+            if hasattr(self.scored, "evaluation_"):
+                data.record["evaluation_"] = self.scored.evaluation_
         began = time.perf_counter()
-        self._train(self.final, np.ones(self.data.table.n_rows, bool))
-        say_model(self.final, time.perf_counter() - began)
+        self._train(self.final, np.ones(data.table.n_rows, bool))
+        say("Model", f"{describe(self.final)}, trained in {time.perf_counter() - began:.1f} s")
         return self.final
 
-    def _score(self, split: Split) -> None:
-        data, model = self.data, self.scored
-        X, y = self._train(model, split.train)
-        held = features_of(model.columns_, data.table, split.held)[:]
-        outcome = Outcome(
-            model, Encoded(held, None), None if data.y is None else data.y[split.held]
-        )
-        if outcome.main_score is None:
-            say("Score", "none, since the held-out rows don't vary")
-            return
-        found = outcome.evaluation(baselines.trained(outcome, held, X, y), len(held), split.rows)
-        data.record = data.record._replace(evaluation_=found)
-        data.record.keep_in(model)
-        say("Score", str(found))
-        for finding, remedy in advise(outcome, found, found, self._spell):
-            say("Check", f"{finding} {remedy}")
-
-    def _train(self, model: Estimator, usable: Mask) -> tuple[Matrix, Any]:
-        """Fit to the usable rows, and return the features and targets that it learnt from."""
-        data, step, address = self.data, self.request.window_step, self.request.source.scheduler
+    def _train(self, model: Estimator, usable: Mask) -> Examples:
+        """Fit to the usable rows, and return those that it learnt from."""
+        data, step, address = self.data, self.request.window_step, self.request.scheduler
         frame, usable = data.table.frame, usable & ~data.is_outlier
         columns = data.columns if usable.all() else data.columns.relearn(frame[usable[frame.index]])
         is_supervised = data.task in ("classify", "regress")
@@ -143,11 +133,9 @@ class Training:
         rows = np.flatnonzero(is_main)[::step]
         if not len(rows):
             raise ValueError("No row is left to train on.")
-        X = features_of(columns, data.table, rows)
-        y = data.y[rows] if is_supervised and data.y is not None else None
+        X, y = features_of(columns, data.table, rows), data.y[rows] if is_supervised else None
         others = [(data.table, np.flatnonzero(usable & data.is_whole & ~is_main)[::step])]
-        if data.unlabelled is not None:
-            others.append((data.unlabelled, np.arange(0, data.unlabelled.n_rows, step)))
+        others += [(table, np.arange(0, table.n_rows, step)) for table in data.unlabelled]
         more = [features_of(columns, *part) for part in others if len(part[1])]
         extra: dict[str, object] = {}
         if more and is_supervised:
@@ -160,30 +148,54 @@ class Training:
         try:
             model.fit(Encoded(cluster.placed(X, address), columns), y, **extra)
         finally:  # Ctrl-C leaves a fitted model too
-            if model.__sklearn_is_fitted__():
-                data.record.keep_in(model)
-                for part in (model, *getattr(model, "layers_", ())):
-                    part.set_params(verbose=False)
+            model.__dict__.update(data.record)
+            for part in (model, *getattr(model, "layers_", ())):
+                part.set_params(verbose=False)
         return X, y
 
     def _require_memory(self) -> None:
-        data, step = self.data, self.request.window_step
-        tables = [table for table in (data.table, data.unlabelled) if table is not None]
-        n_rows = -(-sum(table.n_rows for table in tables) // step)
-        n_loaded = sum(table.n_rows for table in tables if not table.stream) // step
-        width, settings = len(data.columns.feature_names), self.final.get_params()
+        data, step, settings = self.data, self.request.window_step, self.final.get_params()
+        width, tables = len(data.columns.feature_names), [data.table, *data.unlabelled]
         asked = settings.get("hidden_layer_sizes") or settings["n_components"]
         sizes = [width, *as_list(chosen(asked, defaults.layer_width(width)))]
         n_weights = 2 * sum(a * b for a, b in pairwise(sizes))
-        itemsize = data.columns.encode(data.table.frame[:1]).itemsize
+        loaded = width * (2 * data.columns.encode(data.table.frame[:1]).itemsize + 4)
+        n_bytes = sum(
+            t.n_rows // step * (_STREAMED_ROW_BYTES if t.stream else loaded) for t in tables
+        )
         fewer = "a longer step between windows" if self.request.window > 1 else "fewer rows"
         memory.require(
-            n_loaded * width * (2 * itemsize + 4)
-            + (n_rows - n_loaded) * _STREAMED_ROW_BYTES
-            + 4 * n_weights * _COPIES_OF_WEIGHTS,
-            f"Training {n_weights:,} weights on {n_rows:,} rows of {width:,} features",
+            n_bytes + 4 * n_weights * _COPIES_OF_WEIGHTS,
+            f"Training {n_weights:,} weights on rows of {width:,} features",
             f"Use smaller layers, or {fewer}.",
         )
+
+
+def score(
+    model: Estimator, train: Examples, X: Floats, y: Targets, rows: str, spell: Spell
+) -> None:
+    """Say how a model does on new rows, beside baselines that `train` too, and keep that in it."""
+    outcome = Outcome(model, Encoded(X, None), y)
+    if outcome.main_score is None:
+        say("Score", "none, since the held-out rows don't vary")
+        return
+    found = outcome.evaluation(baselines.trained(outcome, X, *train), len(X), rows)
+    model.evaluation_ = found
+    say("Score", str(found))
+    for finding, remedy in advise(outcome, found, found, spell):
+        say("Check", f"{finding} {remedy}")
+
+
+def describe(model: Estimator) -> str:
+    """Its kind, the widths of its layers, and any committee."""
+    n_features, sizes = model.inputs_.n_features, model.network_.sizes
+    text = f"{type(model).__name__} {'-'.join(map(str, sizes))}"
+    if sizes[0] < n_features:
+        text += f" on the principal components of {n_features:,} features"
+    if k := getattr(model, "k_", None):
+        text += f" with {k:,} active a row"
+    committee = getattr(model, "committee_", None)
+    return f"{text}, in a committee of {committee}" if committee else text
 
 
 def _joined(parts: list[Matrix]) -> Matrix:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from saestack.compute.arrays import Mask
@@ -18,11 +17,11 @@ from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
 from saestack.training.settings import COUNT, check_settings
 from saestack.workflow.loading import features_of, whole_rows
-from saestack.workflow.matching import Record, columns_of
-from saestack.workflow.outcome import Outcome, Threshold
-from saestack.workflow.tasks import task_of
+from saestack.workflow.matching import columns_of, reading_of
+from saestack.workflow.outcome import Outcome, Threshold, binary_cut
+from saestack.workflow.tasks import Targets, task_of
 
-Job = Callable[[Any, Encoded], Any]
+Job = Callable[[Estimator, Encoded], Any]
 """Turns a model and some of its input into a DataFrame or a matrix, with a row for each."""
 
 
@@ -71,21 +70,14 @@ class Live:
         to blame for that. ``threshold`` is as in `evaluate`. ``interval`` adds a regressor's
         bounds, which hold this share of the targets.
         """
-        job = partial(
-            predictions,
-            probabilities=probabilities,
-            blame=blame,
-            threshold=threshold,
-            interval=interval,
-        )
         names = self._columns.input_names if isinstance(rows, np.ndarray) else None
         table = pd.DataFrame([rows] if isinstance(rows, pd.Series) else rows, columns=names)
-        return self.apply(table, job)
+        asked = probabilities, blame, threshold, interval
+        return self.apply(table, lambda model, X: predictions(model, X, *asked))
 
     def apply(self, rows: pd.DataFrame, job: Job) -> Any:
         """Return ``job(model, features)``, emptied for the rows that can't be answered for."""
-        columns = self._columns
-        table = Table(rows)
+        columns, table = self._columns, Table(rows)
         if self.past is not None and isinstance(columns, WindowEncoder):
             table = Table(pd.concat([columns.before(self.past, rows), rows]))
         start = table.n_rows - len(rows)
@@ -105,8 +97,8 @@ class Live:
             return sparse.diags_array(is_whole.astype(result.dtype)) @ result
         return result
 
-    def _alarms(self, rows: pd.DataFrame, is_flagged: Mask) -> NDArray[np.int64]:
-        group, runs = Record.of(self.model).read_with("group"), np.zeros(len(rows), np.int64)
+    def _alarms(self, rows: pd.DataFrame, is_flagged: Mask) -> Targets:
+        group, runs = reading_of(self.model).get("group"), np.zeros(len(rows), np.int64)
         keys = rows[group].astype(str) if group in rows else np.full(len(rows), "")
         for key, own in rows.groupby(keys, dropna=False).indices.items():
             steps = np.arange(len(own))
@@ -117,42 +109,41 @@ class Live:
 
 
 def predictions(
-    model: Any,
+    model: Estimator,
     X: Encoded,
-    *,
     probabilities: bool = False,
     blame: bool = False,
     threshold: Threshold = None,
     interval: float | None = None,
 ) -> pd.DataFrame:
     """The `Job` of ``predict``. The prediction is the last column."""
-    outcome, task = Outcome(model, X, threshold=threshold), task_of(model)
-    if task == "features":
+    outcome = Outcome(model, X, threshold=threshold)
+    if outcome.task == "features":
         raise ValueError(
             "The model was trained without a target, so it predicts nothing. Encode or "
             "reconstruct with it, or fit one with a target or for outliers."
         )
-    if blame and task != "outliers":
+    if threshold is not None:
+        binary_cut(model, threshold)
+    if blame and outcome.task != "outliers":
         raise ParameterError("Only a model of outliers has columns to blame.", "task")
-    if threshold is not None and task != "classify":
-        raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
-    if interval is not None and task != "regress":
+    if interval is not None and outcome.task != "regress":
         raise ParameterError("Only a regression has intervals.", "interval")
-    if task == "outliers":
+    if outcome.task == "outliers":
         found: dict[str, object] = {"outlier_score": outcome.predictions} if probabilities else {}
         if blame:
             shares = pd.DataFrame(model.column_shares(X).T).groupby(columns_of(model).sources).sum()
             found |= {"blame": shares.idxmax(), "blame_share": shares.max()}
         return pd.DataFrame(found | {"outlier": outcome.is_flagged.astype(np.int64)})
-    if probabilities and task == "regress":
-        raise ParameterError("A regression has no probabilities or scores.", "probabilities")
+    if outcome.task == "classify":
+        shown = zip(model.classes_, outcome.probabilities.T, strict=True) if probabilities else ()
+        found = {f"probability_{label}": column for label, column in shown}
+        return pd.DataFrame(found | {"prediction": outcome.predictions})
     if probabilities:
-        names = [f"probability_{label}" for label in model.classes_]
-        frame = pd.DataFrame(outcome.probabilities, columns=names)
-        return frame.assign(prediction=outcome.predictions)
-    suffixes, values = [""], outcome.predictions.reshape(len(outcome.predictions), -1)
-    if outcome.predictions.ndim > 1:
-        suffixes = [f"_{name}" for name in Record.of(model).target_names_ or range(values.shape[1])]
+        raise ParameterError("A regression has no probabilities or scores.", "probabilities")
+    values = outcome.predictions.reshape(len(outcome.predictions), -1)
+    names = getattr(model, "target_names_", range(values.shape[1]))
+    suffixes = [f"_{name}" for name in names] if outcome.predictions.ndim > 1 else [""]
     parts = {"prediction": values}
     if interval is not None:
         margin = model._margin(interval)
@@ -163,7 +154,7 @@ def predictions(
 
 
 def verdicts(
-    model: Any, segments: Iterable[pd.DataFrame], *, probabilities: bool = False
+    model: Estimator, segments: Iterable[pd.DataFrame], *, probabilities: bool = False
 ) -> pd.DataFrame:
     """One row a recording: its segments' mean probabilities or predictions, or majority flag."""
     live, has_classes = Live(model), task_of(model) == "classify"

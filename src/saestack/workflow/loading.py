@@ -1,10 +1,11 @@
 """Read a file or a DataFrame, with its targets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -56,13 +57,13 @@ class Source:
     """Those of `ReadOptions` that were given."""
 
     @classmethod
-    def take(cls, data: TableOrPath, options: dict[str, Any]) -> "Source":
+    def take(cls, data: TableOrPath, options: dict[str, Any]) -> Self:
         """The source that some of `options` describe. Those are removed from them."""
         target = options.get("target")
         is_column = isinstance(target, list) and (len(target),) == getattr(data, "shape", ())[:1]
         if is_column or isinstance(target, np.ndarray | pd.Series | pd.DataFrame):
             options["labels"] = options.pop("target")  # as in scikit-learn's fit(X, y)
-        own, reading = (take_fields(kind, options) for kind in (cls, ReadOptions))
+        own, reading = (_take_fields(kind, options) for kind in (cls, ReadOptions))
         for name in own.keys() & {"target", "drop", "missing"}:
             own[name] = list(map(str, np.ravel(np.array(own[name], object))))
         for name in reading.keys() - {"image_shape"} if _as_path(data) is None else ():
@@ -95,7 +96,10 @@ class Source:
         """
         labels, target, variables = _as_path(self.labels), self.target, self.variables
         if self.path is None:
-            table = Table(_with_clock(self.data), labels=labels and read_labels(labels))
+            frame, index = as_frame(self.data), getattr(self.data, "index", None)
+            if isinstance(index, pd.DatetimeIndex) and TIME_INDEX not in frame:
+                frame[TIME_INDEX] = index
+            table = Table(frame, labels=labels and read_labels(labels))
         elif target and set(target) <= set(variables):
             options, holder = self._reader_options(self.path, has_windows), self.paths[-1]
             table = read_table(self.path, labels=holder, label_variable=target[0], **options)
@@ -111,27 +115,24 @@ class Source:
             )
         if self.labels is None:
             return table
-        found: pd.DataFrame = _as_frame(self.labels, "label") if labels is None else table.labels
+        found: pd.DataFrame = as_frame(self.labels, "label") if labels is None else table.labels
         if len(found) != table.n_rows:
             raise ValueError(f"There are {len(found):,} labels for {table.n_rows:,} rows.")
         return replace(table, labels=self._targets_among(found, table.label_key))
 
     def pick(self, frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
         """The columns that an option names, whatever their letter case."""
-        try:
+        known = frame.columns.tolist()
+        with suppress(ValueError):
             return list(select_columns(frame, list(dict.fromkeys(names))).columns)
-        except ValueError:
-            known = frame.columns.tolist()
-            folded = set(map(str.casefold, known))
-            missing = [name for name in names if name.casefold() not in folded] or names
-            lacks = f"{self} has no column {list_names(missing)}. It has"
-            if not is_numbered(known):
-                raise ValueError(f"{lacks} {list_names(known, 30)}.") from None
-            numbers = f"{lacks} the columns 0 to {len(known) - 1}"
-            if self.variables:
-                message = f"{numbers}, and the variables {list_names(self.variables)}."
-                raise ValueError(message) from None
-            raise ParameterError(f"{numbers}, as it was read with no header.", "header") from None
+        lacking = [name for name in names if name.casefold() not in map(str.casefold, known)]
+        has = f"the columns 0 to {len(known) - 1}" if is_numbered(known) else list_names(known, 30)
+        message = f"{self} has no column {list_names(lacking or names)}. It has {has}"
+        if self.variables:
+            message += f", and the variables {list_names(self.variables)}"
+        elif is_numbered(known):
+            raise ParameterError(f"{message}, as it was read with no header.", "header")
+        raise ValueError(f"{message}.")
 
     def describe(self, table: Table) -> str:
         """Say what was read, and what the reader chose."""
@@ -168,7 +169,7 @@ class Source:
         return labels.drop(columns=ids) if len(ids) < labels.shape[1] else labels
 
 
-def take_fields(kind: type, options: dict[str, Any]) -> dict[str, Any]:
+def _take_fields(kind: type, options: dict[str, Any]) -> dict[str, Any]:
     """Remove from `options` those that are fields of a dataclass, and return any but None."""
     taken = {each.name: options.pop(each.name, None) for each in fields(kind)}
     return {name: value for name, value in taken.items() if value is not None}
@@ -226,14 +227,7 @@ def _as_path(data: object) -> Path | None:
     return Path(data) if isinstance(data, str | PathLike) else None
 
 
-def _with_clock(data: Any) -> pd.DataFrame:
-    """A table in memory, with an index of times as one more column."""
-    frame, index = _as_frame(data), getattr(data, "index", None)
-    is_timed = isinstance(index, pd.DatetimeIndex) and TIME_INDEX not in frame
-    return frame.assign(**{TIME_INDEX: index}) if is_timed else frame
-
-
-def _as_frame(data: Any, prefix: str = "") -> pd.DataFrame:
+def as_frame(data: Any, prefix: str = "") -> pd.DataFrame:
     """A table in memory, named and numbered as a file's would be."""
     if sparse.issparse(data) or len(getattr(data, "shape", ())) > 2:
         raise ValueError("Give a table or a file's name. For other data, use an estimator's fit.")

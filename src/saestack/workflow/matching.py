@@ -3,48 +3,31 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from saestack.data import cells
+from saestack.data.clocks import find_clock
 from saestack.data.columns import ColumnEncoder
 from saestack.data.files.reading import read_chunks, variable_names
 from saestack.data.files.table import ID_COLUMN, RECORDING_COLUMN, Table
 from saestack.data.roles import is_id_name
 from saestack.errors import ParameterError
 from saestack.estimators.base import Estimator
-from saestack.estimators.evaluation import Evaluation
 from saestack.workflow.loading import Source, is_numbered
 from saestack.workflow.messages import note
 
 FILE_COLUMNS = (ID_COLUMN, RECORDING_COLUMN)
 """In which a folder's reader names the file that each row came from."""
-_KEPT_OPTIONS = ("layout", "header", "levels", "segment", "usual_decimal")
+_KEPT_OPTIONS = ("layout", "header", "levels", "segment", "usual_decimal", "image_shape")
 _CHUNK_CELLS = 4_000_000
 
 
-class Record(NamedTuple):
-    """What `saestack.fit` leaves in a model, and the model file keeps, under these names."""
-
-    reading_: dict[str, Any] | None = None
-    """The training file's columns, and the options that later files are read with."""
-    target_names_: list[str] | None = None
-    image_shape_: tuple[int, ...] | None = None
-    evaluation_: Evaluation | None = None
-
-    @classmethod
-    def of(cls, model: Estimator) -> "Record":
-        return cls._make(getattr(model, name, None) for name in cls._fields)
-
-    def keep_in(self, model: Estimator) -> None:
-        for name, part in self._asdict().items():
-            if part is not None:
-                setattr(model, name, part)
-
-    def read_with(self, option: str, default: Any = None) -> Any:
-        return (self.reading_ or {}).get(option, default)
+def reading_of(model: Estimator) -> dict[str, Any]:
+    """The columns of the file that `saestack.fit` read, and the options that it was read with."""
+    return {"image_shape": getattr(model, "image_shape_", None), **getattr(model, "reading_", {})}
 
 
 def columns_of(model: Estimator) -> ColumnEncoder:
@@ -60,24 +43,21 @@ class Matcher:
     """A later file, as a model with these `columns` needs it."""
 
     columns: ColumnEncoder
-    record: Record
+    reading: dict[str, Any]
     given: Source
     _has_noted: bool = False
 
     @classmethod
     def of(cls, model: Estimator, given: Source) -> "Matcher":
-        return cls(columns_of(model), Record.of(model), given)
+        return cls(columns_of(model), reading_of(model), given)
 
     @property
     def source(self) -> Source:
         """The user's reading options, over those that carry on from the training file."""
-        kept = {name: self.record.read_with(name) for name in _KEPT_OPTIONS}
-        kept["image_shape"], variable = self.record.image_shape_, self.record.read_with("variable")
-        path = self.given.path
-        if kept["segment"] or (
-            path and (path.suffix == ".h5ad" or variable in variable_names(path))
-        ):
-            kept["variable"] = variable
+        kept = {name: self.reading.get(name) for name in _KEPT_OPTIONS}
+        variable, path = self.reading.get("variable"), self.given.path
+        is_there = path and (path.suffix == ".h5ad" or variable in variable_names(path))
+        kept["variable"] = variable if kept["segment"] or is_there else None
         kept["features"] = self.columns.used_names
         return replace(self.given, reading=kept | self.given.reading)
 
@@ -85,7 +65,7 @@ class Matcher:
         """Yield matched rows, so few at a time that their features and `width` results fit."""
         n_inputs, n_features = len(self.columns.input_names), len(self.columns.feature_names)
         size = max(_CHUNK_CELLS * n_inputs // max(width, n_inputs, n_features), 1)
-        others = filter(None, map(self.record.read_with, ("group", "clock")))
+        others = filter(None, map(self.reading.get, ("group", "clock")))
         options = self.source.reading | {"as_typed": [*copied, *self.columns.id_columns, *others]}
         for number, table in enumerate(read_chunks(self.given.data, chunk_cells=size, **options)):
             if not number and table.notes:
@@ -103,7 +83,7 @@ class Matcher:
     def match(self, frame: pd.DataFrame, target: Sequence[str] = ()) -> pd.DataFrame:
         """Give columns the model's names, where either file has none and so their order counts."""
         names, needed = frame.columns.tolist(), self.columns.used_names
-        trained_on = self.record.read_with("columns", self.columns.input_names)
+        trained_on = self.reading.get("columns", self.columns.input_names)
         has_names = not is_numbered([name for name in names if name not in FILE_COLUMNS])
         frame = cells.without_markers(frame, self.given.missing)
         if self.given.drop:
@@ -125,7 +105,7 @@ class Matcher:
     def _names_for(self, width: int, trained_on: list[str]) -> list[str]:
         """The names of a file of this width: the training file's, less some that aren't needed."""
         needed = self.columns.used_names
-        dropped, target = (set(self.record.read_with(part, ())) for part in ("drop", "target"))
+        dropped, target = (set(self.reading.get(part, ())) for part in ("drop", "target"))
         spare = [set(), dropped, target, dropped | target, set(trained_on) - set(needed)]
         layouts = [[name for name in trained_on if name not in absent] for absent in spare]
         fitting = [names for names in layouts if len(names) == width]
@@ -145,6 +125,17 @@ class Matcher:
 
 def row_ids(model: Estimator, frame: pd.DataFrame) -> list[str]:
     """The columns of a matched table that name its rows, or their groups or times."""
-    others = [Record.of(model).read_with(kind) or "" for kind in ("group", "clock")]
+    others = [reading_of(model).get(kind) or "" for kind in ("group", "clock")]
     known = {name.casefold() for name in [*columns_of(model).id_columns, *others]}
     return [name for name in frame.columns.tolist() if name.casefold() in known or is_id_name(name)]
+
+
+def row_names(model: Estimator, table: Table) -> "pd.Series | None":
+    """Each row's time by a clock, or else its name in the first ID column that has no repeats."""
+    if clock := find_clock(table.frame, or_elapsed=False):
+        column = table.whole([clock.name])
+        if clock.form == cells.ISO_DATES:  # left as they are, they keep their own time zone
+            return column[clock.name].astype(str)
+        return cells.as_dates(pd.Series(clock.seconds(column)))
+    ids = (name for name in row_ids(model, table.frame) if table.frame[name].is_unique)
+    return next((table.whole([name])[name].astype(str) for name in ids), None)

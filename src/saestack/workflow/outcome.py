@@ -1,12 +1,11 @@
 """A model's answers for some rows beside the true ones, and the scores that follow."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 
 from saestack.compute.arrays import Floats, Mask
@@ -16,9 +15,9 @@ from saestack.data.names import list_names
 from saestack.data.targets import has_target
 from saestack.errors import ParameterError
 from saestack.estimators.evaluation import Evaluation, Scores
-from saestack.network.committee import Committee
-from saestack.workflow import tasks
-from saestack.workflow.matching import Record
+from saestack.workflow.loading import as_frame, is_numbered
+from saestack.workflow.matching import reading_of
+from saestack.workflow.tasks import Targets, as_classes, task_of
 
 Threshold = float | tuple[object, float] | None
 
@@ -29,28 +28,27 @@ class Outcome:
     `y` may have gaps. For a detector it is 1 for an outlier among 0, or −1 among 1.
     """
 
-    def __init__(self, model: Any, X: object, y: Any = None, threshold: Threshold = None) -> None:
-        self.model, self.X, self.task, self._threshold = model, X, tasks.task_of(model), threshold
-        is_array = hasattr(y, "__array__")  # NumPy would turn a list's gaps and numbers into text
-        self.y = None if y is None else np.asarray(y, dtype=None if is_array else object)
-        names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
-        self._y_names: list[Any] = names if all(isinstance(n, str) and n for n in names) else []
+    def __init__(
+        self, model: BaseEstimator, X: object, y: object = None, threshold: Threshold = None
+    ) -> None:
+        self.model, self.X, self.task, self._threshold = model, X, task_of(model), threshold
+        self.is_top_k, self.committee = hasattr(model, "k_"), getattr(model, "committee_", None)
+        self._y = [] if y is None else y
 
-    @property
-    def is_top_k(self) -> bool:
-        return hasattr(self.model, "k_")
+    @cached_property
+    def y(self) -> pd.DataFrame:
+        return as_frame(self._y)
 
-    @property
-    def committee(self) -> Committee | None:
-        """If there is one, the stack that the model's other attributes describe is one member."""
-        return getattr(self.model, "committee_", None)
+    @cached_property
+    def is_labelled(self) -> Mask:
+        return has_target(self.y, getattr(self.model, "unlabeled_label", None))
 
     @cached_property
     def probabilities(self) -> Floats:
         return np.asarray(self.model.predict_proba(self.X))
 
     @cached_property
-    def predictions(self) -> NDArray[Any]:
+    def predictions(self) -> Targets:
         """Labels, targets, or for a detector each row's distance from normal."""
         if self.task == "classify":
             return np.asarray(self.model.classes_[self._decisions])
@@ -58,28 +56,14 @@ class Outcome:
             return -np.asarray(self.model.score_samples(self.X))
         return np.asarray(self.model.predict(self.X))
 
-    @cached_property
+    @property
     def is_flagged(self) -> Mask:
         return np.asarray(self.predictions > -self.model.offset_)
 
     @cached_property
-    def is_labelled(self) -> Mask:
-        if self.y is None:
-            return np.zeros(0, bool)
-        return has_target(pd.DataFrame(self.y), getattr(self.model, "unlabeled_label", None))
-
-    @cached_property
-    def labels(self) -> NDArray[Any]:
-        """y for the rows that have it."""
-        assert self.y is not None
-        if self.y.size != len(self.y):
-            raise ValueError(f"y must have one label a row; it has shape {self.y.shape}.")
-        return self.y.ravel()[self.is_labelled]
-
-    @cached_property
     def classes(self) -> tuple[list[str], Positions, Positions]:
         """The model's classes and any others in y, then labelled rows' true and predicted one."""
-        known, labels = class_names(self.model), pd.Series(tasks.as_classes(pd.Series(self.labels)))
+        known, labels = class_names(self.model), pd.Series(as_classes(self._labels))
         true = cells.category_codes(labels, known)
         others, unseen = pd.factorize(labels[true < 0])
         true[true < 0] = len(known) + others
@@ -88,45 +72,39 @@ class Outcome:
     @cached_property
     def targets(self) -> tuple[list[str], Floats, Floats]:
         """The targets' names, then labelled rows' true and predicted values, a column each."""
-        assert self.y is not None
-        true = self.y.reshape(len(self.y), -1)[self.is_labelled].astype(np.float64)
+        true, given = self.y[self.is_labelled], self.y.columns.tolist()
         predicted = self.predictions.reshape(len(self.y), -1)[self.is_labelled]
-        if true.shape[1] != (n := predicted.shape[1]):
-            raise ValueError(f"y has {true.shape[1]} targets, but the model predicts {n}.")
-        numbered = [f"target {i}" for i in range(n)] if n > 1 else ["target"]
-        names = Record.of(self.model).target_names_ or self._y_names or numbered
-        if sorted(names) == sorted(self._y_names) and len(set(names)) == n:
-            true = true[:, [self._y_names.index(name) for name in names]]
-        return list(names), true, predicted
+        if len(given) != (n := predicted.shape[1]):
+            raise ValueError(f"y has {len(given)} targets, but the model predicts {n}.")
+        numbered = [f"target {name}" for name in given] if n > 1 else ["target"]
+        names = getattr(self.model, "target_names_", numbered if is_numbered(given) else given)
+        true = true[names] if given != names and {*given} == {*names} else true
+        return names, true.to_numpy(float), predicted
 
     @cached_property
-    def is_outlier(self) -> Mask | None:
-        """Which labelled rows y calls outliers; None unless it has rows of both kinds."""
-        if self.y is None or len(values := set(self.labels.tolist())) < 2:
-            return None
-        if values not in ({0, 1}, {-1, 1}):
+    def is_outlier(self) -> Mask:
+        """Which of the labelled rows y calls outliers."""
+        if not ((values := set(self._labels)) <= {0, 1} or values <= {-1, 1}):
             raise ValueError(
                 "For outliers, y must be True or 1 for an outlier and False or 0 for a normal "
                 "row, or else −1 and 1 as predict gives them."
             )
-        return np.asarray(self.labels == (-1 if -1 in values else 1))
+        return np.asarray(self._labels == (-1 if -1 in values else 1))
 
     @cached_property
     def scores(self) -> Scores:
         """The scores that suit the task. There are none without the targets that it needs."""
         if self.task == "features" and hasattr(self.model, "score"):
-            score = float(self.model.score(self.X))
-            return {"variance_explained": None if np.isnan(score) else score}
+            return {"variance_explained": float(self.model.score(self.X))}
         if self.task == "features" or not self.is_labelled.any():
             return {}
         if self.task == "regress":
-            return _regression_scores(*self.targets[1:])
+            return regression_scores(*self.targets[1:])
         if self.task == "classify":
             return _class_scores(*self.classes[1:], self.probabilities[self.is_labelled])
-        is_outlier = self.labels == 1 if self.is_outlier is None else self.is_outlier
-        found, false = (self.is_flagged[self.is_labelled][is_outlier == kind] for kind in (1, 0))
+        found, false = (self.is_flagged[self.is_labelled][self.is_outlier == k] for k in (1, 0))
         return {
-            "roc_auc": roc_auc(is_outlier, self.predictions[self.is_labelled]),
+            "roc_auc": roc_auc(self.is_outlier, self.predictions[self.is_labelled]),
             "detection_rate": float(found.mean()) if len(found) else None,
             "false_alarm_rate": float(false.mean()) if len(false) else None,
         }
@@ -136,20 +114,34 @@ class Outcome:
         score = next(iter(self.scores.values()), None)
         return score if isinstance(score, float) else None
 
+    @property
+    def guess(self) -> tuple[str, float]:
+        """A way to answer without the features, and its main score."""
+        if self.task == "classify":
+            true = self.classes[1]
+            return "always guessing the commonest class", float(np.bincount(true).max() / len(true))
+        is_ranking = self.task == "outliers"
+        return ("guessing at random", 0.5) if is_ranking else ("always guessing the mean", 0.0)
+
     def evaluation(self, baselines: dict[str, Scores], n_rows: int, rows: str) -> Evaluation:
-        """The main score, which must be defined, beside baselines of which the first is linear."""
+        """The main score, which must be defined, beside the baselines or else a guess."""
         assert self.main_score is not None
-        metric, before = next(iter(self.scores)), None
+        metric, before, (guess, chance) = next(iter(self.scores)), None, self.guess
         is_tuned = any(stage.name == "fine-tuning" for stage in self.model.stages_)
         if is_tuned and hasattr(self.model, "before_fine_tuning"):
-            earlier = Outcome(self.model.before_fine_tuning(), self.X, self.y)
-            earlier._y_names = self._y_names
-            before = earlier.main_score
+            before = Outcome(self.model.before_fine_tuning(), self.X, self.y).main_score
+        baselines = baselines or {guess: {metric: chance}}
         name, linear = next(iter(baselines.items()))
         first = (name, score if isinstance(score := linear[metric], float) else None)
         return Evaluation(
             metric, self.main_score, before, *first, n_rows, rows, self.scores, baselines
         )
+
+    @property
+    def _labels(self) -> pd.Series:
+        if self.y.shape[1] != 1:
+            raise ValueError(f"y must have one label a row; it has shape {self.y.shape}.")
+        return self.y.iloc[self.is_labelled, 0]
 
     @cached_property
     def _decisions(self) -> Positions:
@@ -159,18 +151,18 @@ class Outcome:
         return np.where(self.probabilities[:, positive] >= cut, positive, 1 - positive)
 
 
-def class_names(model: Any) -> list[str]:
+def class_names(model: BaseEstimator) -> list[str]:
     """The classes as a file's labels would spell them: 3, 3.0 and "3" are one label."""
     is_float = model.classes_.dtype.kind == "f"
     return [cells.clean_text(str(int(each) if is_float else each)) for each in model.classes_]
 
 
-def binary_cut(model: Any, threshold: float | tuple[object, float]) -> tuple[int, float]:
+def binary_cut(model: BaseEstimator, threshold: float | tuple[object, float]) -> tuple[int, float]:
     """Which of two classes is predicted from what probability. By default it is the rarer."""
     if len(getattr(model, "classes_", ())) != 2:
         raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
     names = class_names(model)
-    usual = Record.of(model).read_with("rarest_class", names[1])
+    usual = reading_of(model).get("rarest_class", names[1])
     label, cut = threshold if isinstance(threshold, tuple) else (usual, threshold)
     positive = int(cells.category_codes(pd.Series([label]), names)[0])
     if positive < 0 or not 0 <= cut <= 1:
@@ -199,7 +191,7 @@ def _class_scores(true: Positions, predicted: Positions, probabilities: Floats) 
     }
 
 
-def _regression_scores(true: Floats, predicted: Floats) -> Scores:
+def regression_scores(true: Floats, predicted: Floats) -> Scores:
     unit = unit_of(true)
     true, predicted = true / unit, predicted / unit
     errors = (unit * np.sqrt(np.square(true - predicted).mean(axis=0))).tolist()

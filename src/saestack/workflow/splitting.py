@@ -38,20 +38,19 @@ class Split(NamedTuple):
 
 def choose_split(data: Dataset, request: Request) -> Split | None:
     """Return the rows to train on and those to score on, or None if there is to be no score."""
-    if not request.holdout or (data.task == "outliers" and data.y is None):
+    if not request.holdout or (data.task == "outliers" and not data.target_names):
         return None
-    rows = np.flatnonzero(data.is_scorable & ~data.is_outlier)
+    rows = data.normal_rows
     if len(rows) < _FEWEST_TO_SPLIT:
         say("Score", f"none, since there are too few rows to split: {len(rows)}")
         return None
-    y = None if data.y is None or data.task == "outliers" else data.y[rows]
-    classes = pd.factorize(y)[0] if data.task == "classify" else None
-    how, groups, group = request.split, data.groups, data.group
+    classes = pd.factorize(data.y[rows])[0] if data.task == "classify" else None
+    how, groups = request.split, data.groups
     x, originals = Rows(Runner(), features_of(data.columns, data.table, rows)), None
     if request.group is None and not how:
         how = "runs" if request.window > 1 else _natural_split(data, x, classes)
     if groups is None and data.table.stream is None:
-        originals = find_originals(Rows(x.runner, x.x, y if classes is None else classes))
+        originals = find_originals(x)  # whatever their targets: those of replicates differ
     if originals is not None:
         n_copies = np.count_nonzero(originals != np.arange(len(rows)))
         note(f"{n_copies:,} rows repeat others, so each is held out or kept with its twin.")
@@ -68,7 +67,7 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
     # Unlabelled rows stay on the side of their group, or of their time, and no windows overlap.
     train, words = ~held, "held out at random"
     if groups is not None:
-        train, words = ~np.isin(groups, groups[held]), f"held out as whole groups of {group}"
+        train, words = ~np.isin(groups, groups[held]), f"held out as whole groups of {data.group}"
     elif how != "random":
         is_end = classes is None or how == "last" or end_has_every_class(classes, request.holdout)
         train = ~maximum_filter1d(held, 2 * request.window - 1)
@@ -90,7 +89,7 @@ def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     """Runs of a log, in which a row at random would have neighbours that were trained on."""
     if data.table.signal_shape:
         return "runs"
-    if clock := data.record.read_with("clock"):
+    if clock := data.reading["clock"]:
         note(f"Column {clock!r} is a clock, so the last rows are held out.")
         return "runs"
     if (how := logs.split_of(x, classes)) == "runs":
@@ -102,13 +101,10 @@ def group_by_repeating_id(data: Dataset, request: Request) -> None:
     """Set the groups by a column, such as patient_id, that gives several rows to each of many."""
     if request.group is not None or request.split:
         return
-    rows, has_windows = np.flatnonzero(data.is_scorable & ~data.is_outlier), request.window > 1
-    classes = data.y[rows] if data.y is not None and data.task == "classify" else None
-    frame, targets = data.table.frame, data.record.target_names_ or ()
-    names = [
-        name for name in frame.columns.tolist() if is_id_name(name) or _SUBJECT.fullmatch(name)
-    ]
-    names = [name for name in names if name not in targets]
+    rows, has_windows = data.normal_rows, request.window > 1
+    frame = data.table.frame
+    others = (name for name in frame.columns.tolist() if name not in data.target_names)
+    names = [name for name in others if is_id_name(name) or _SUBJECT.fullmatch(name)]
     for name in sorted(names, key=lambda name: frame[name].nunique()):  # patients, then visits
         codes = pd.factorize(data.table.whole([name])[name])[0]
         codes = np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)  # a gap joins none
@@ -118,7 +114,7 @@ def group_by_repeating_id(data: Dataset, request: Request) -> None:
         if has_windows and n_groups < len(rows) / 2:
             message = f"Windows run across the values of {name!r}. If each is a signal of its own, "
             DataWarning(f"{message}make it the group.", "group", [name]).give()
-        can_spare = classes is None or scored.groupby(classes).nunique().min() > 1
+        can_spare = data.task != "classify" or scored.groupby(data.y[rows]).nunique().min() > 1
         is_feature = name in data.columns.used_names
         if can_spare and not has_windows and (n_groups > _FEW_GROUPS or not is_feature):
             note(
@@ -136,7 +132,7 @@ def group_by_repeating_id(data: Dataset, request: Request) -> None:
 def _why_no_score(data: Dataset, train: Mask, held: Positions) -> str | None:
     if train.sum() < 2 or len(held) < 2:
         return "too few rows would be left on one side of the split"
-    if data.y is None or data.task != "classify":
+    if data.task != "classify":
         return None
     seen, scored = set(pd.unique(data.y[train]).tolist()), set(data.y[held].tolist())
     if len(seen) < 2 or not seen & scored:

@@ -1,22 +1,23 @@
 """Signs that a training table isn't what its user takes it for."""
 
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from saestack.compute.arrays import Floats, Mask
 from saestack.data import cells
 from saestack.data.columns import ColumnEncoder
 from saestack.data.names import list_names
 from saestack.data.targets import warn_of_markers
 from saestack.errors import DataWarning, LeakWarning, TargetWarning
+from saestack.workflow.tasks import Targets
 
 _SAMPLE_ROWS = 2000
 _FEWEST_ROWS, _ROWS_A_LABEL = 10, 4
 
 
-def warn_of_odd_classes(y: NDArray[Any]) -> None:
+def warn_of_odd_classes(y: Targets) -> None:
     """Warn of a class, such as "?", "NA" or −200, that may mean none."""
     if y.dtype.kind == "i":
         warn_of_markers(y[:, None].astype(float))
@@ -36,57 +37,37 @@ def warn_if_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> None:
             DataWarning(message, "transpose").give()
 
 
-def warn_of_giveaways(
-    columns: ColumnEncoder, frame: pd.DataFrame, rows: NDArray[np.intp], y: NDArray[Any]
-) -> None:
-    """Warn if one column, or the text columns together, all but fix ``y``.
-
-    ``y`` holds the targets of the rows at the positions ``rows``: floats for quantities.
-    """
-    if len(rows) < _FEWEST_ROWS:
+def warn_of_giveaways(columns: ColumnEncoder, frame: pd.DataFrame, y: Targets, rows: Mask) -> None:
+    """Warn if in these `rows` one column, or the text columns together, all but fix `y`."""
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(rows))[:_SAMPLE_ROWS]
+    if len(chosen) < _FEWEST_ROWS:
         return
-    chosen = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS]
-    sample, y = frame.iloc[rows[chosen]], y[chosen]
-    text = list(columns.categories)
-    numbers = [name for name in columns.used_names if name not in columns.categories]
-    codes = np.array([pd.factorize(sample[name])[0] for name in text]).reshape(-1, len(y)).T
-    keys = np.hstack([columns.encode(sample)[:, ~columns.indicator_mask], _by_target(codes, y)])
-    is_giveaway = _sorts_out(keys, y)
-    names = [name for name, found in zip(numbers + text, is_giveaway, strict=True) if found]
-    found = f"Columns {list_names(names)} each give"
-    if len(names) == 1:
-        found = f"Column {names[0]!r} gives"
-    elif (
-        not names
-        and len(text) > 1
-        and _sorts_out(np.unique(codes, axis=0, return_inverse=True)[1], y)[0]
-    ):
-        names, found = text, f"Columns {list_names(text)} together give"
-    if names:
-        message = f"{found} the target away. Drop what won't be known when predicting, or "
-        message += "make it the group if it names a subject."
-        LeakWarning(message, "drop", names).give()
-
-
-def _by_target(codes: NDArray[np.intp], y: NDArray[Any]) -> NDArray[np.float64]:
-    """Labels have no order, so give those that repeat the order of their mean target."""
+    sample, y, text = frame.iloc[chosen], y[chosen], list(columns.categories)
+    names = [name for name in columns.used_names if name not in text] + text
+    keys = [*columns.encode(sample)[:, ~columns.indicator_mask].T]
     target = pd.Series(y.reshape(len(y), -1)[:, 0]).rank(method="dense")
-    means = [
-        target.groupby(own).transform("mean") if _ROWS_A_LABEL * own.max() < len(y) else own
-        for own in codes.T
-    ]
-    return np.array(means, float).reshape(-1, len(y)).T
+    for codes in (pd.factorize(sample[name])[0] for name in text):
+        # Labels have no order, so those that repeat take the order of their mean target.
+        repeat = _ROWS_A_LABEL * codes.max() < len(y)
+        keys.append(target.groupby(codes).transform("mean") if repeat else codes)
+    found, how = list(compress(names, _sorts_out(np.array(keys), y))), "each"
+    if not found and len(text) > 1:
+        together = sample.groupby(text, dropna=False, sort=False, observed=True).ngroup()
+        found, how = text if _sorts_out(np.array([together]), y)[0] else [], "together"
+    if found:
+        who = "Column {} gives" if len(found) == 1 else f"Columns {{}} {how} give"
+        message = f"{who.format(list_names(found))} the target away. Drop what won't be known "
+        message += "when predicting, or make it the group if it names a subject."
+        LeakWarning(message, "drop", found).give()
 
 
-def _sorts_out(keys: NDArray[Any], y: NDArray[Any]) -> NDArray[np.bool_]:
-    """Tell for each column whether sorting shuffled rows by it puts like targets side by side."""
-    order = np.argsort(keys.reshape(len(y), -1).T, axis=1, kind="stable")
+def _sorts_out(keys: Floats, y: Targets) -> Mask:
+    """Tell for each key whether sorting shuffled rows by it puts like targets side by side."""
+    order = np.argsort(keys, axis=1, kind="stable")
     if y.dtype.kind == "f":
         ranks = pd.DataFrame(y).rank().to_numpy().T
-        steps = [
-            np.square(np.diff(each[order])).mean(axis=1) < 0.004 * each.var() for each in ranks
-        ]
-        return np.asarray(np.any(steps, axis=0))
+        steps = np.array([np.square(np.diff(each[order])).mean(axis=1) for each in ranks])
+        return np.asarray((0.004 * ranks.var(axis=1) > steps.T).any(axis=1))
     labels = pd.factorize(y)[0]
     shares = np.bincount(labels) / len(labels)
     by_chance = len(labels) * (1 - shares @ shares) - (len(shares) - 1)

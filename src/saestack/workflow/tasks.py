@@ -13,6 +13,8 @@ from saestack.data.targets import is_label
 from saestack.errors import ParameterError
 
 Task = Literal["features", "classify", "regress", "outliers"]
+Targets = NDArray[Any]
+"""Classes of any type, or quantities, or 1 for an outlier and 0 for a normal row."""
 
 _FEW_CLASSES, _MANY_CLASSES = 20, 200
 _USUAL_NORMAL_LABELS = ("normal", "ok", "inlier", "benign", "0", "1")
@@ -71,10 +73,10 @@ def _is_one_hot(targets: pd.DataFrame) -> bool:
     return bool(is_binary and (targets.sum(axis=1) == 1).all())
 
 
-def as_classes(column: pd.Series) -> NDArray[Any]:
+def as_classes(column: pd.Series) -> Targets:
     """Labels as booleans, whole numbers or text. A gap elsewhere doesn't turn 3 into 3.0."""
     column = column.infer_objects()
-    values: NDArray[Any] = column.to_numpy()
+    values: Targets = column.to_numpy()
     if values.dtype.kind in "biu":
         return values
     if values.dtype.kind == "f" and (values == values.round()).all() and abs(values).max() < 2**63:
@@ -83,7 +85,7 @@ def as_classes(column: pd.Series) -> NDArray[Any]:
     return np.asarray(labels.to_numpy(dtype=object)[codes])
 
 
-def as_quantities(targets: pd.DataFrame) -> NDArray[np.float64]:
+def _as_quantities(targets: pd.DataFrame) -> NDArray[np.float64]:
     """Targets as floats, of shape (n_rows,) if there is one. A stray word is refused by row."""
     columns = [units.to_numbers(column, units.form_of(column)) for _, column in targets.items()]
     for values, (_, column) in zip(columns, targets.items(), strict=True):
@@ -101,10 +103,10 @@ def normal_label(column: pd.Series) -> str:
     return str(labels.mode()[0])
 
 
-def target_values(task: Task, targets: pd.DataFrame, normal: object) -> NDArray[Any]:
-    """The ``y`` of labelled rows. For outliers it is 1 for an outlier and 0 for a normal row."""
+def target_values(task: Task, targets: pd.DataFrame, normal: object) -> Targets:
+    """The ``y`` of labelled rows."""
     if task == "regress":
-        return as_quantities(targets)
+        return _as_quantities(targets)
     if task == "classify" and _is_one_hot(targets):
         return np.asarray(targets.astype(bool).idxmax(axis=1), dtype=object)
     if targets.shape[1] > 1:

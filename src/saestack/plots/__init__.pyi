@@ -1,0 +1,16 @@
+from .codes import code_map as code_map
+from .drawing import Drawing as Drawing
+from .examples import reconstructions as reconstructions
+from .examples import strongest_rows as strongest_rows
+from .examples import worst_rows as worst_rows
+from .gallery import filters as filters
+from .gallery import save_filters as save_filters
+from .outliers import outlier_columns as outlier_columns
+from .outliers import outlier_scores as outlier_scores
+from .report import write_report as write_report
+from .supervised import confusion as confusion
+from .supervised import predictions as predictions
+from .supervised import residuals as residuals
+from .supervised import trend as trend
+from .training import activations as activations
+from .training import loss as loss
