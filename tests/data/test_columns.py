@@ -417,3 +417,15 @@ def test_short_words_in_any_case_are_one_category():
 def test_a_long_count_is_an_id_wherever_it_starts(name, values, is_id):
     frame = pd.DataFrame({name: values, "flow": 1.5})
     assert ColumnEncoder.learn(frame).id_columns == [name] * is_id
+
+
+def test_a_date_that_has_lost_its_format_in_a_spreadsheet_is_that_date():
+    typed = pd.DataFrame({"on": ["2023-03-09 00:00", "2024-01-31 18:00"]})
+    expected, serial = (
+        ColumnEncoder.learn(typed).encode(typed),
+        pd.DataFrame({"on": [44994, 45322.75]}),
+    )
+    assert_array_equal(ColumnEncoder.learn(typed).encode(serial), expected)
+    assert_array_equal(ColumnEncoder.learn(serial, {"on": "date"}).encode(serial), expected)
+    with pytest.raises(ValueError, match="'on' has '2024'"):
+        ColumnEncoder.learn(typed).encode(pd.DataFrame({"on": [2024]}))

@@ -1,6 +1,7 @@
 """Which of a column's labels get an indicator, and which indicator a cell sets."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,10 +18,13 @@ _FEW_LABELS = 100  # up to this many, even a label that is seen once gets an ind
 def learn_labels(column: pd.Series) -> tuple[list[str], list[int]]:
     """The labels that get an indicator, and the checksums of those that share `OTHER`."""
     codes, texts = cells.distinct_labels(column.convert_dtypes())  # 3.0 is the label "3"
-    counts = pd.Series(np.bincount(codes)).groupby(texts.to_numpy()).sum()
-    own = counts[counts > (len(counts) > _FEW_LABELS)].nlargest(_MOST_LABELS).index
-    rare = counts.index.difference([*own, ""])
-    labels = {*counts.index.difference(rare), *([OTHER] if len(rare) else [])}
+    counts: Counter[str] = Counter()
+    for text, count in sorted(zip(texts, np.bincount(codes).tolist(), strict=True)):
+        counts[text] += count
+    least = 1 + (len(counts) > _FEW_LABELS)
+    own = {text for text, count in counts.most_common(_MOST_LABELS) if count >= least}
+    rare = counts.keys() - own - {""}
+    labels = (counts.keys() - rare) | ({OTHER} if rare else set())
     return sorted(labels), sorted(_checksums(rare))
 
 

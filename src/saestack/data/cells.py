@@ -30,6 +30,9 @@ _LOCAL_DATE = (
     r"(?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?\w{0,2}[-/. ]+[A-Za-z]{3,9}[-/., ]+"
     r"|[A-Za-z]{3,9}\.? +\d\d?\w{0,2},? (?:[\d:]{5,8} )?)\d{4}\b"
 )
+_SERIAL_DATE = re.compile(r"\d{5}(\.\d+)?")  # a date that has lost its format in a spreadsheet
+SERIAL_EPOCH = 25_569
+"""The number of 1 January 1970 there."""
 _WITH_TIME = r".*\d(?::\d\d|T\d{4})"
 _MONTH = r"(?:19|20)\d\d-\d\d$|(?:\d\d?/|\d{0,2}[A-Za-z]{3,9} ?)(?:19|20)\d\d$"
 _UNGUESSED_FORMS = ("%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%d%b%Y")
@@ -76,15 +79,15 @@ def distinct_texts(column: pd.Series) -> tuple[Codes, pd.Series]:
 
 def distinct_labels(column: pd.Series) -> tuple[Codes, pd.Series]:
     """As `distinct_texts`, with plain spaces, and "TCP" or "Tcp" spelt as most cells spell it."""
-    codes, texts = distinct_texts(column)
-    texts = texts.str.split().str.join(" ")
-    spellings = texts.iloc[np.argsort(-np.bincount(codes), kind="stable")].drop_duplicates()
-    keys = spellings.str.casefold()
-    twins = spellings[keys.duplicated(keep=False)]
+    codes, texts = distinct(column)
+    texts = [" ".join(text.split()) for text in texts]
+    spellings = dict.fromkeys(texts[i] for i in np.argsort(-np.bincount(codes), kind="stable"))
+    usual = {text.casefold(): text for text in reversed(spellings)}
+    twins = {text for text in spellings if text != usual[text.casefold()]}
     # In codes such as the genotypes "Aa" and "AaBB", the case is the meaning.
-    if not len(twins) or not all(map(_is_word, twins)):
-        return codes, texts
-    return codes, texts.str.casefold().map(spellings.groupby(keys).first())
+    if all(_is_word(text) and _is_word(usual[text.casefold()]) for text in twins):
+        texts = [usual[text.casefold()] for text in texts]
+    return codes, pd.Series(texts, dtype=object)
 
 
 def _is_word(text: str) -> bool:
@@ -202,6 +205,8 @@ def to_seconds(column: pd.Series, form: str = ISO_DATES) -> Numbers:
         rest = pd.Series(texts).where(lambda each: np.isnan(seconds) & each.str.match(_LOCAL_DATE))
         by_month, by_day = (_seconds(rest, "mixed", first) for first in (False, True))
         seconds = np.where(by_month == by_day, by_day, seconds)
+        days = parse_numbers(text if _SERIAL_DATE.fullmatch(text) else "" for text in texts)
+        seconds = np.fmax(seconds, ((days - SERIAL_EPOCH) * 86_400).round(3))
     return spread(column, codes, texts, seconds, "a date such as 2024-01-31")
 
 

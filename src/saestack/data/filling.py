@@ -80,12 +80,12 @@ def _as_cells(values: pd.Series, column: pd.Series, columns: ColumnEncoder, name
         return values.map({v: spellings.get(v, spellings.get(key(str(v)), v)) for v in {*values}})
     if column.dtype.kind == "m":
         return pd.to_timedelta(values, "s")
-    if name in columns.date_columns and column.dtype.kind == "M":
-        zone = column.dt.tz
-        return values if zone is None else values.dt.tz_localize("UTC").dt.tz_convert(zone)
-    if name in columns.date_columns:
-        form = columns.date_columns[name]
-        return values.dt.strftime(form) if "%" in form else values.astype(str)
+    if form := columns.date_columns.get(name):
+        if column.dtype.kind == "M":
+            return values.dt.tz_localize("UTC").dt.tz_convert(column.dt.tz)
+        if column.dtype.kind in "iuf" and column.notna().any():
+            return (values - pd.Timestamp(0)) / pd.Timedelta(days=1) + cells.SERIAL_EPOCH
+        return values.dt.strftime(form.replace("%Z", "UTC")) if "%" in form else values.astype(str)
     if columns.unit_columns.get(name) == units.SPAN_FORM and column.dtype.kind == "O":
         return values.map(as_text) + "s"
     if name in columns.unit_columns and column.dtype.kind == "O":

@@ -104,13 +104,12 @@ def _role_of_text(column: pd.Series) -> Role:
     n_distinct, mostly_differ = len(counts), len(counts) > 0.9 * counts.sum()
     counts = counts[:: 1 + n_distinct // _TEXTS_SEEN]
     texts = texts[counts.index]
-    # A few words may differ by chance.
-    as_text: Role = (
-        "id" if mostly_differ and (n_distinct > 5 or cells.are_codes(texts)) else "category"
-    )
-    if texts.str.lower().isin(list(cells.TRUTH_VALUES)).all():
+    is_id = mostly_differ and (n_distinct > 5 or cells.are_codes(texts))  # few may by chance
+    as_text: Role = "id" if is_id else "category"
+    if all(text.lower() in cells.TRUTH_VALUES for text in texts):
         return "boolean"
-    if isinstance(column.dtype, pd.CategoricalDtype) or cells.are_codes(texts):
+    has_digits = re.search(r"\d", "".join(texts))
+    if not has_digits or isinstance(column.dtype, pd.CategoricalDtype) or cells.are_codes(texts):
         return as_text
     if texts.str.fullmatch(_WRITTEN_VECTOR).all():
         cells.refuse_lists(column)

@@ -10,10 +10,11 @@ from saestack.compute.arrays import Floats, column_squares, column_sums
 from saestack.compute.rows import Block, Rows
 from saestack.compute.runner import Sums
 from saestack.compute.sparse import SparseBlock
+from saestack.data.columns import medians
 from saestack.data.scaling import Scaling, row_totals
 
 METHODS = ("auto", "common", "minmax", "standard", "robust", "sparse", "counts", "pca", "zca")
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS, _COLUMNS_AT_ONCE = 2048, 64
 _SIZE_RATIO = 4
 _WIDEST_WHITENING = 8192
 _WHITENING_FLOOR = 0.01  # of the mean variance: directions weaker than this are mostly noise
@@ -130,24 +131,22 @@ def _looks_like_pixels(rows: Rows, bounds: Bounds) -> bool:
 
 def _tame_tails(standard: Scaling, rows: Rows, bounds: Bounds) -> Scaling:
     """Standardise, except where a few values would drown the rest, or rare ones be blown up."""
-    offset, scale, squash = standard.offset.copy(), standard.scale.copy(), None
-    farthest = np.maximum(bounds.high - offset, offset - bounds.low)
+    offset, scale = standard.offset.copy(), standard.scale.copy()
+    farthest, squash = np.maximum(bounds.high - offset, offset - bounds.low), np.zeros(len(scale))
     # A marker in up to a quarter of the cells lies this far out, whatever its size.
-    suspects = np.flatnonzero(bounds.varies & (farthest > 1.7 * scale))
-    sample = _sample(rows)[:, suspects].astype(np.float64)
-    for column, values in zip(suspects, sample.T, strict=True):
-        median = np.median(values)
-        distances = abs(values[values != median] - median)
-        usual = np.median(distances) if len(distances) else farthest[column]
-        if scale[column] > 4 * usual:
-            squash = np.zeros(len(scale)) if squash is None else squash
-            offset[column], scale[column] = median, 2 * usual
-            # A marker such as −3.4e38 must not shrink the real values.
-            tamed = np.arcsinh((values - median) / (2 * usual)).clip(-12, 12)
-            squash[column] = 1 / max(tamed.std(), 0.25)
-        else:
-            scale[column] = max(scale[column], usual / 4)
-    return Scaling("robust", offset, scale, squash)
+    suspects, sample = np.flatnonzero(bounds.varies & (farthest > 1.7 * scale)), _sample(rows)
+    for columns in np.array_split(suspects, 1 + len(suspects) // _COLUMNS_AT_ONCE):
+        middle = medians(sample[:, columns])
+        deviations = sample[:, columns] - middle
+        usual = medians(np.where(deviations == 0, np.nan, abs(deviations)))
+        usual = np.where(usual > 0, usual, farthest[columns])
+        is_heavy = scale[columns] > 4 * usual
+        scale[columns] = np.where(is_heavy, 2 * usual, np.maximum(scale[columns], usual / 4))
+        heavy = columns[is_heavy]
+        # A marker such as −3.4e38 must not shrink the real values.
+        tamed = np.arcsinh(deviations[:, is_heavy] / scale[heavy]).clip(-12, 12)
+        offset[heavy], squash[heavy] = middle[is_heavy], 1 / np.maximum(tamed.std(axis=0), 0.25)
+    return Scaling("robust", offset, scale, squash if squash.any() else None)
 
 
 def _whiten(standard: Scaling, rows: Rows, bounds: Bounds, method: str) -> Scaling:

@@ -23,26 +23,17 @@ class Objects(Protocol):
         """Return the object again, or raise ValueError."""
 
 
-def flatten(value: Any, objects: Objects | None = None) -> tuple[Any, Tensors]:
-    """Return strict JSON data, and the tensors that it names. Equal arrays share one tensor."""
-    flattener = _Flattener(objects)
-    return flattener.node(value, "model"), flattener.tensors
+class Flattener:
+    """Makes strict JSON data, and the `tensors` that it names. Equal arrays share one tensor."""
 
-
-def restore(node: Any, tensors: Tensors, room: int, objects: Objects | None = None) -> Any:
-    """Undo `flatten`, unless the result, with its repeats, would take more bytes than `room`."""
-    return _Restorer(tensors, room, objects).value(node)
-
-
-class _Flattener:
     def __init__(self, objects: Objects | None) -> None:
         self.tensors: Tensors = {}
         self._objects = objects
-        self._name_of: dict[Any, str] = {}
+        self._name_of: dict[object, str] = {}
         # The object is held too, so that no other can take its id.
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
 
-    def node(self, value: Any, path: str) -> Any:
+    def node(self, value: object, path: str = "model") -> object:
         if isinstance(value, np.generic):
             item = value.astype(np.int64).item() if value.dtype.kind in "mM" else value.item()
             return {"scalar": self.node(item, path), "dtype": value.dtype.str}
@@ -54,7 +45,7 @@ class _Flattener:
             return {"bytes": value.hex()}
         if isinstance(value, np.dtype):
             return {"type": value.str}
-        if type(value) in (list, tuple):
+        if type(value) is list or type(value) is tuple:
             items = [self.node(item, f"{path}.{i}") for i, item in enumerate(value)]
             return items if type(value) is list else {"tuple": items}
         if isinstance(value, Mapping):
@@ -82,7 +73,7 @@ class _Flattener:
             self._name_of[content], self.tensors[name] = name, array
         return {"tensor": self._name_of[content], **node}
 
-    def _object(self, value: Any, path: str) -> dict[str, Any]:
+    def _object(self, value: object, path: str) -> dict[str, Any]:
         if id(value) in self._seen:
             return {"same": self._seen[id(value)][0]}
         parts = self._objects and self._objects.take_apart(value)
@@ -93,7 +84,9 @@ class _Flattener:
         return {"object": parts[0], "id": self._seen[id(value)][0], "state": state}
 
 
-class _Restorer:
+class Restorer:
+    """Undoes that, unless the result, with its repeats, would take more bytes than `room`."""
+
     def __init__(self, tensors: Tensors, room: int, objects: Objects | None) -> None:
         self._tensors, self._room, self._objects = tensors, room, objects
         self._built: dict[int, tuple[Any, int]] = {}  # id -> the object and its bytes

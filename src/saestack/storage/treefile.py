@@ -11,7 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from saestack.storage.atomic import atomic_write
-from saestack.storage.tree import Objects, Tensors, flatten, restore
+from saestack.storage.tree import Flattener, Objects, Restorer, Tensors
 
 _LEAST_ROOM, _MOST_GROWTH = 2**28, 64  # equal arrays are stored once, so a file grows on loading
 _MALFORMED = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
@@ -28,17 +28,17 @@ class TreeFile:
 
     def write(self, value: Any, path: str | os.PathLike[str]) -> None:
         """Replace ``path`` with the whole of ``value``, or leave it as it was."""
-        node, tensors = flatten(value, self.objects)
-        tree = json.dumps(node, allow_nan=False, separators=(",", ":"))
+        flat = Flattener(self.objects)
+        tree = json.dumps(flat.node(value), allow_nan=False, separators=(",", ":"))
         metadata = {
             "format": f"saestack {self.kind}",
             "format_version": str(self.version),
             "saestack_version": self.release,
             "tree": tree,
-            "crc32": _checksum(tree, tensors),
+            "crc32": _checksum(tree, flat.tensors),
         }
         with atomic_write(path) as temporary:
-            temporary.write_bytes(safetensors.numpy.save(tensors, metadata))
+            temporary.write_bytes(safetensors.numpy.save(flat.tensors, metadata))
 
     def read(self, path: str | os.PathLike[str]) -> Any:
         """Return what `write` stored, or raise a ValueError that says what is wrong with it."""
@@ -59,7 +59,7 @@ class TreeFile:
             raise ValueError(f"{path} is damaged: its contents don't match its checksum.")
         room = _LEAST_ROOM + _MOST_GROWTH * Path(path).stat().st_size
         try:
-            return restore(json.loads(tree), tensors, room, self.objects)
+            return Restorer(tensors, room, self.objects).value(json.loads(tree))
         except _MALFORMED as error:
             writer = metadata.get("saestack_version")
             is_ours = writer == self.release

@@ -85,8 +85,7 @@ def _find_decimal_mark(
     proven, doubtful = cells.decimal_mark(sample)
     mark, usual = options.decimal or proven, "," if delimiter == ";" else "."
     if mark or not doubtful:
-        mark = mark or options.usual_decimal
-        return mark, ["decimal commas"] * (mark == ",")
+        return mark or options.usual_decimal, ["decimal commas"] * (mark == ",")
     mark, example = options.usual_decimal or usual, next(iter(doubtful.values()))
     if not options.usual_decimal and delimiter != "," and list(doubtful) != [usual]:
         raise ParameterError(

@@ -21,6 +21,8 @@ from saestack.data.images import PICTURE_SUFFIXES, open_picture
 Array = NDArray[np.generic]
 Index = tuple[slice, ...]
 
+_NOT_ARRAYS = {"MATLAB_sparse", "MATLAB_object_decode", "MATLAB_empty", "char"}
+
 
 class Stored(Protocol):
     def __getitem__(self, index: Index, /) -> ArrayLike: ...
@@ -75,7 +77,11 @@ def list_variables(path: Path) -> dict[str, Variable]:
 
 
 def _held(array: Any, itemsize: int, chunks: tuple[int, ...] | None = None) -> Variable:
-    return Variable(array.shape, itemsize, lambda: array, chunks)
+    return Variable(array.shape, itemsize, partial(_itself, array), chunks)
+
+
+def _itself(array: Stored) -> Stored:
+    return array  # unlike a lambda, this can be pickled
 
 
 class _Shards:
@@ -165,9 +171,8 @@ def _hdf5_variables(path: Path, is_matlab: bool) -> Iterator[tuple[str, Variable
         file.visit(names.append)
         for name in (name for name in names if not (is_matlab and name.startswith("#"))):
             node, order = file[name], -1 if is_matlab else 1
-            marks = {*node.attrs, *node.parent.attrs, _matlab_class(node)}
-            is_no_array = marks & {"MATLAB_sparse", "MATLAB_object_decode", "MATLAB_empty", "char"}
-            if (shape := getattr(node, "shape", None)) and not is_no_array:
+            is_no_array = _NOT_ARRAYS & {*node.attrs, *node.parent.attrs, _matlab_class(node)}
+            if (shape := getattr(node, "shape", None)) and not (is_matlab and is_no_array):
                 chunks, opener = node.chunks or (1,) * len(shape), partial(_Hdf5, path, name, order)
                 variable = Variable(shape[::order], node.dtype.itemsize, opener, chunks[::order])
                 yield name.replace("/", ".") if is_matlab else name, variable
