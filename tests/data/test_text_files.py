@@ -284,7 +284,8 @@ LOG = "".join(f"2024-03-05 10:{minute:02},{minute / 8},{minute % 7}\n" for minut
     [
         "time,flow,speed\n,m3/h,\n",
         "time,flow,speed\nUTC,N,knots\n",
-        "time,flow,speed\nDescription,Feed flow,Pump speed\nUnits,m3/h,rpm\n",
+        "time,flow,speed\nDescription,Feed flow,Pump speed\n",
+        "Tag,FI101,SI202\ntime,flow,speed\nUnits,m3/h,rpm\n",
         "TOA5,CR1000,1234,Std.32,Table1\ntime,flow,speed\nTS,Deg C,%\n,Avg,Smp\n",
     ],
 )

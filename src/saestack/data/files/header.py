@@ -52,8 +52,9 @@ def find_top(rows: list[Row], header: bool | None) -> tuple[list[str], int, list
         """As units do. One word throughout, such as "Bad", stands for the readings of a row."""
         cells = [row[place] for place in numeric if place < len(row)]
         words = set(filter(is_word, cells))
-        are_units = len(words) > 1 or any(map(_UNIT.fullmatch, words))
-        return are_units and not any(map(is_number, cells)) and not is_like(row, below)
+        is_wordy = len(words) > 1 or any(map(_UNIT.fullmatch, words))
+        is_apart = is_wordy and not any(map(is_number, cells)) and not is_like(row, below)
+        return is_apart or (row not in below and _are_units(row))
 
     starts_table = is_data if numeric else is_wide
     first = next((i for i in used[:_ROWS_AT_TOP] if starts_table(rows[i])), used[-1])
@@ -66,6 +67,7 @@ def find_top(rows: list[Row], header: bool | None) -> tuple[list[str], int, list
         gaps = [index for index in range(above[-1]) if not any(rows[index])]
         near = [index for index in above if index > max(gaps, default=-1)]
         near = [index for index in near if _n_filled(rows[index]) <= width] or near
+        near = near[-2:-1] if len(near) > 1 and _are_units(rows[near[-1]]) else near
         first = max(near, key=lambda index: len({*rows[index][1:]} - {""}))
     elif header is not False and len(commented) == width > (not numeric):
         first -= 1  # as numpy.savetxt writes the names
@@ -151,6 +153,12 @@ def _n_filled(row: Row) -> int:
 
 def _start_of(row: Row) -> str:
     return ", ".join(row[:4]) + "…"
+
+
+def _are_units(row: Row) -> bool:
+    words = list(filter(is_word, row))
+    n_units = sum(_UNIT.fullmatch(word) is not None for word in words)
+    return n_units >= max(2, len(words) / 2) and not any(map(is_number, row))
 
 
 def _is_remark(row: Row) -> bool:
