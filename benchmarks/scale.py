@@ -1,4 +1,7 @@
-"""Files larger than the memory that a process may take, and a Dask cluster."""
+"""Files larger than the memory that a process may take, and a Dask cluster.
+
+`python -m benchmarks.scale` runs the cluster alone.
+"""
 
 import os
 import resource
@@ -123,24 +126,35 @@ def clusters(quick):
     order = np.argsort(y, kind="stable")
     X, y = X[order], y[order]
     parts = np.split(X, (np.cumsum(SHARES[:-1]) * len(X)).astype(int))
-    models = {
-        "classifier": AutoencoderClassifier((20,) if quick else (200, 200), random_state=0),
-        "dictionary": TopKAutoencoder(64 if quick else 2048, 32, n_epochs=2, random_state=0),
+    units = 20 if quick else 200
+    fits = {
+        "classifier": [AutoencoderClassifier((units, units), random_state=0)],
+        "dictionary": [TopKAutoencoder(64 if quick else 2048, 32, n_epochs=2, random_state=0)],
+        # It picks its own end, which varies twofold with the seed.
+        "denoising layer": [
+            SparseAutoencoder(units, masking_noise=0.25, random_state=seed)
+            for seed in range(1 if quick else 3)
+        ],
     }
-
-    def fit_each(where, rows):
-        for name, model in models.items():
-            with fetched_bytes() as sizes:
-                seconds = timed(model.fit, rows, y)[1]
-            cells = {"score": f"{model.score(X_test, y_test):.2%}", "time": duration(seconds)}
-            yield {"fit": name, "on": where, **cells, "fetched": f"{sum(sizes) / 1e6:.0f} MB"}
-
-    results = list(fit_each("one process", X))
-    for n_workers, where in enumerate(["one worker", "two workers"], 1):
+    results, alone = [], {}
+    for n_workers in 1, 2:
         with cluster_of(n_workers):
             shards = on_workers(parts)
-            SparseAutoencoder(2, max_iter=1).fit(shards)  # the workers import the library
-            results += fit_each(where, shards)
+            TopKAutoencoder(4, n_epochs=0.1).fit(shards)  # the workers import the library
+            for name, models in fits.items():
+                with fetched_bytes() as sizes:
+                    seconds = np.mean([timed(model.fit, shards, y)[1] for model in models])
+                score = np.mean([model.score(X_test, y_test) for model in models])
+                results.append(
+                    {
+                        "fit": name,
+                        "workers": str(n_workers),
+                        "score": f"{score:.2%}",
+                        "time": duration(seconds),
+                        "speed": ratio(alone.setdefault(name, seconds), seconds),
+                        "fetched": f"{sum(sizes) / len(models) / 1e6:.0f} MB",
+                    }
+                )
     print_table(
         f"MNIST ({X.nbytes / 1e6:.0f} MB), sorted by class and cut into six unequal shards. Each "
         "worker has one thread. Scores are test accuracy and variance explained.",
@@ -151,3 +165,7 @@ def clusters(quick):
 def main(quick):
     larger_than_memory(quick)
     clusters(quick)
+
+
+if __name__ == "__main__":
+    clusters(quick=False)
