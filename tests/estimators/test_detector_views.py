@@ -102,6 +102,13 @@ def test_a_long_tail_is_not_taken_for_faults():
         assert not len(fit(X).faulty_rows_)
 
 
+def test_rows_with_a_seldom_filled_column_are_not_taken_for_faults():
+    X = plant(2000, 1)
+    X[np.arange(2000) % 20 > 0, 5] = np.nan
+    X[::20, 5] = np.random.default_rng(0).normal(size=100)
+    assert not len(fit(X).faulty_rows_)
+
+
 def test_a_noisy_mode_does_not_hide_a_fault_in_a_quiet_one():
     def mode(n_rows, seed, is_noisy):
         return (
@@ -121,12 +128,28 @@ def test_a_row_inside_a_ring_is_flagged():
     assert flagged(fit(ring), 0.7 * ring) > 0.95
 
 
-def test_the_time_of_a_row_is_not_held_against_it():
-    times = pd.Timestamp("2024") + pd.to_timedelta(
-        np.random.default_rng(0).random(900).cumsum(), "h"
-    )
+@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize("form", ["dates", "text", "seconds"])
+def test_the_time_of_a_row_is_not_held_against_it(form, is_shuffled):
+    seconds = 1.7e9 + np.random.default_rng(0).integers(3600, size=900).cumsum()
+    dates = pd.to_datetime(seconds, unit="s")
+    times = {"dates": dates, "text": dates.astype(str), "seconds": seconds}[form]
     frame = pd.DataFrame(plant(900, 1)).add_prefix("s").assign(time=times)
-    assert flagged(fit(frame[:400]), frame[700:]) < 0.15
+    model = fit(frame[:400].sample(frac=1, random_state=0) if is_shuffled else frame[:400])
+    assert flagged(model, later := frame[700:]) < 0.15
+    assert flagged(model, later.assign(s3=later["s3"] + 2)) > 0.9
+
+
+def test_a_date_long_before_the_others_is_blamed_and_exports_alike(tmp_path):
+    days = pd.to_timedelta(np.random.default_rng(0).integers(9000, size=300), "D")
+    frame = pd.DataFrame(plant(300, 1)).add_prefix("s").assign(born=pd.Timestamp("1970") + days)
+    model, odd = fit(frame), frame[:2].assign(born=pd.to_datetime(["1900", "2020"]))
+    assert model.predict(odd).tolist() == [-1, 1]
+    assert model.column_shares(odd)[:, 12].round().tolist() == [1, 0]
+    saestack.export.export(model, tmp_path / "m.npz", encoded=True)
+    with np.load(tmp_path / "m.npz") as w:
+        exec(str(w["code"]), names := {"np": np, "w": w, "X": model.inputs_.matrix(odd)})
+    np.testing.assert_allclose(names["score"], model.score_samples(odd), atol=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [3, 6, 40, 300])

@@ -68,11 +68,23 @@ def test_a_rows_features_do_not_depend_on_the_block_or_the_device(fitted):
     assert np.allclose(model.network_.like(x).forward(x), features)
 
 
-def test_features_do_not_depend_on_a_channels_unit():
-    X = np.random.default_rng(0).normal(size=(20, 50, 2))
+@pytest.mark.parametrize("unit", [1e6, 0.01])
+def test_features_do_not_depend_on_a_channels_unit(unit):
+    X = np.random.default_rng(0).random((20, 50, 2))
     model = PatchAutoencoder(8, signal_shape=(50, 2), dtype="float64", random_state=0)
-    first, second = (model.fit_transform(each.reshape(20, -1)) for each in (X, X * [1e6, 1] + 7))
+    first, second = (model.fit_transform(each.reshape(20, -1)) for each in (X, X * [unit, 1]))
     assert np.allclose(first, second, atol=1e-5)
+
+
+def test_one_spike_in_training_leaves_the_contrast_of_other_rows():
+    X = np.random.default_rng(0).normal(size=(40, 60))
+    spiked = X.copy()
+    spiked[0, 7] = 1e4
+    models = (PatchAutoencoder(8, random_state=0).fit(each) for each in (X, spiked))
+    usual, found = (
+        m.network_.layers[0].banks[0].softness * m.scaling_.scale[0] ** 2 for m in models
+    )
+    assert found == pytest.approx(usual, rel=0.1)
 
 
 def test_it_saves_and_exports_whole(fitted, tmp_path):

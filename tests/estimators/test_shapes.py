@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import saestack
 from saestack import AutoencoderClassifier, AutoencoderOutlierDetector, AutoencoderRegressor, export
 from saestack.compute.runner import Runner
+from saestack.errors import ParameterError
 from saestack.training.spreading import spread
 from saestack.training.wide_ridge import ridge
 
@@ -85,6 +86,11 @@ def test_the_regressor_hears_a_pitch_through_gaps_and_exports_whole(tmp_path):
     assert model.score(X[150:], pitches[150:]) > 0.95
     by_onnx, _ = exported(model, X[150:], tmp_path, "prediction")
     assert np.allclose(by_onnx, model.predict(X[150:]), atol=1e-3)
+
+
+def test_whitening_that_would_undo_the_shape_is_refused():
+    with pytest.raises(ParameterError, match="scaling='pca'"):
+        AutoencoderOutlierDetector(signal_shape=(96,), scaling="pca").fit(hums([1] * 20))
 
 
 def test_a_first_batch_is_refused_rather_than_losing_the_shape():

@@ -13,6 +13,12 @@ from saestack.compute.rows import Rows
 from saestack.compute.runner import running
 
 _PIECE_ELEMENTS, _PIECE_ROWS = 2**20, 32
+_FEW_ELEMENTS = 2**12
+
+
+def exact_type(rows: Floats) -> type[np.float64] | None:
+    """In float32, BLAS rounds a row by its place in the block. For a few, float64 costs nothing."""
+    return np.float64 if rows.size <= _FEW_ELEMENTS and len(rows) <= 2 * _PIECE_ROWS else None
 
 
 def in_pieces(function: Callable[[Floats], NDArray[Any]], rows: Floats, width: int) -> NDArray[Any]:

@@ -261,11 +261,13 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _shape(self, n_columns: int) -> Shape | None:
         """That of the picture or signal in each row, channels included, if the user gave one."""
         given = vars(self)
-        return shape_of(given.get("image_shape"), given.get("signal_shape"), n_columns)
+        return shape_of(
+            given.get("image_shape"), given.get("signal_shape"), self.scaling, n_columns
+        )
 
     def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
         if (shape := self._shape(raw.n_columns)) and self.scaling == "auto":
-            return scaling_by_channel(raw, bounds, shape[-1])
+            return scaling_by_channel(raw, bounds, shape)
         if not isinstance(self.scaling, Scaling):
             is_bounded = as_list(getattr(self, "decoder", "auto"))[0] in ("sigmoid", "satlin")
             return learn_scaling(raw, bounds, self.scaling, bounded=is_bounded)

@@ -5,13 +5,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
 from saestack.compute.arrays import Floats, Mask
-from saestack.compute.pieces import in_pieces, map_rows
+from saestack.compute.pieces import exact_type, in_pieces, map_rows
 from saestack.compute.rows import Rows
 from saestack.data.filling import Domain, filled_frame
 from saestack.data.inputs import Encoded, Inputs
@@ -86,31 +86,25 @@ class AutoencoderImputer(Estimator):
         """Learn from rows that may themselves have empty cells. ``y`` is ignored."""
         with self._training() as trainer:
             X, rng = _checked(X), trainer.rng()
-            inputs = self.inputs_ = Inputs.learn(X)
-            matrix = inputs.matrix(X, type(self).__name__)
-            raw = self._scale(trainer, inputs, matrix, None, learns=True).raw
+            self.inputs_ = Inputs.learn(X)  # first, since the scaling asks for its indicators
+            raw = self._scale(trainer, self.inputs_, self._matrix(X), None, learns=True).raw
             size = max(_SAMPLE_ELEMENTS // raw.n_columns, _FEWEST_SAMPLE_ROWS)
             rows = rng.permutation(np.asarray(raw.sample(size, rng).block().x, np.float64))
             self.domain_, n_held = Domain.of(rows), min(int(_HELD_OUT * len(rows)), _TESTED_ROWS)
             x = self._scaled(rows[n_held:], self.dtype)
             columns = np.unique(self.inputs_.groups, return_inverse=True)[1]
-            self.restorer_ = Restorer(
-                Distance.cross_checked(drawn_gaps(x, rng)), columns, self._is_number
-            )
-            sizes = as_list(chosen(self.hidden_layer_sizes, [128] * 3))
-            rounds = chosen(self.max_iter, imputation.usual_rounds(*x.shape))
-            layers = imputation.train_network(
-                trainer, self.restorer_, x, sizes, rounds, self.masking_noise
-            )
+            gaussian = Distance.cross_checked(drawn_gaps(x, rng))
+            restorer = self.restorer_ = Restorer(gaussian, columns, self._is_number)
+            sizes, noise = as_list(chosen(self.hidden_layer_sizes, [128] * 3)), self.masking_noise
+            layers = imputation.train_network(trainer, restorer, x, sizes, self.max_iter, noise)
             self.network_, self.diagnostics_ = Network(tuple(layers), len(sizes)), []
-            self.mixtures_ = imputation.train_mixtures(trainer, self.restorer_, layers, x)
+            self.mixtures_ = imputation.train_mixtures(trainer, restorer, layers, x)
             held = np.tile(rows[:n_held], (min(_TESTED_ROWS // max(n_held, 1), 8), 1))
-            self._weigh(held, self.restorer_.hide(held, self.masking_noise, rng), rows)
+            self._weigh(held, restorer.hide(held, noise, rng))
         unused = [] if self.columns_ is None else self.columns_.empty_columns
         if n_empty := np.isnan(self.domain_.low).sum() + len(unused):
-            EmptyColumnWarning(
-                f"{n_empty:,} of the columns have no value, so they stay empty."
-            ).give()
+            message = f"{n_empty:,} of the columns have no value, so they stay empty."
+            EmptyColumnWarning(message).give()
         return self
 
     def transform(self, X: object) -> Any:  # type: ignore[override]
@@ -165,12 +159,11 @@ class AutoencoderImputer(Estimator):
         scale = np.where(is_number, scaling.scale, 1)
         return replace(scaling, offset=scaling.offset * is_number, scale=scale)
 
-    def _scaled(self, rows: Floats, dtype: Any) -> Floats:
+    def _scaled(self, rows: Floats, dtype: DTypeLike | None) -> Floats:
         return self.inputs_.with_gaps().prepare(dtype)(rows).clip(-_WILD, _WILD)
 
     def _opinions(self, rows: Floats) -> Floats:
-        # In float32, BLAS rounds a row by its place in the block. For a few, float64 costs nothing.
-        x = self._scaled(rows, np.float64 if len(rows) <= 32 else None)
+        x = self._scaled(rows, exact_type(rows))
         return np.moveaxis(self.restorer_.opinions(self.network_.layers, self.mixtures_, x), 0, -1)
 
     def _filled(self, rows: Floats) -> Floats:
@@ -189,7 +182,7 @@ class AutoencoderImputer(Estimator):
             values[:, np.char.endswith(self.columns_.feature_names, "=(other)")] = 0
         return values
 
-    def _weigh(self, held: Floats, shown: Floats, rows: Floats) -> None:
+    def _weigh(self, held: Floats, shown: Floats) -> None:
         """Set `weights_` and `errors_` from the cells of `held` that aren't `shown`."""
         self.weights_, self.errors_ = imputation.weigh(np.zeros((0, 3))), {}
         is_asked, is_number = np.isnan(shown) & ~np.isnan(held), self.restorer_.is_number
@@ -198,20 +191,17 @@ class AutoencoderImputer(Estimator):
         opinions = in_pieces(self._opinions, shown, self._width)
         errors = opinions - self._scaled(held, np.float64)[..., None]
         self.weights_ = imputation.weigh(errors[is_asked & is_number])
-        usual = np.where(
-            is_number, np.asarray(self.inputs_.fill), np.nansum(rows * ~is_number, axis=0)
-        )
-        usual += np.linspace(0, 0.5, len(usual)) * ~is_number  # so that no two labels tie
+        usual = np.where(is_number, np.asarray(self.inputs_.fill), self.restorer_.gaussian.mean)
         unit = self.scaling_.scale  # in which squares don't overflow
         answers = self._values(opinions) / unit, usual / unit + np.zeros_like(held)
         self.errors_ = imputation.errors(self.restorer_, answers, held / unit, is_asked)
 
 
-def _checked(X: Any) -> Any:
+def _checked(X: object) -> object:
     """X, as a DataFrame if it is an array with text in it."""
     if sparse.issparse(X):
         raise TypeError("A sparse matrix has zeros, not empty cells. Pass a dense array.")
-    if np.ma.isMaskedArray(X):
+    if isinstance(X, np.ma.MaskedArray):
         return np.ma.filled(X * 1.0, np.nan)
     if isinstance(X, list) or (isinstance(X, np.ndarray) and X.dtype.kind in "OU"):
         cells = np.array(X, object)

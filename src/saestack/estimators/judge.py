@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from saestack.compute.arrays import Floats, Mask
+from saestack.compute.pieces import exact_type
 from saestack.data.inputs import Inputs
-from saestack.network.views import Balance, Views, as_shares
-
-_FEW_ELEMENTS = 2**12
+from saestack.network.atoms import NEIGHBOURS
+from saestack.network.views import (
+    NEGLIGIBLE,
+    Balance,
+    FeatureView,
+    Neighbourhood,
+    Reconstruction,
+    as_shares,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,40 +53,63 @@ class Cells:
             return np.zeros((len(rows), 0), bool)
         return np.asarray((rows != 0).astype(np.float32) @ self.categories == 0)
 
+    @property
+    def is_date(self) -> Mask:
+        columns = self.inputs.columns
+        if columns is None or self.inputs.scaling.rotation is not None:
+            return np.zeros(0, bool)
+        return np.isin(columns.sources, list(columns.date_columns))
+
     def scaled(self, rows: Floats) -> Floats:
         """With NaN for empty cells, unless whitening mixes the columns; then with medians."""
-        # In float32, BLAS rounds a row by its place in the block. Here float64 costs nothing.
-        dtype = np.float64 if rows.size <= _FEW_ELEMENTS and len(rows) <= 64 else None
-        return self.inputs.with_gaps().prepare(dtype)(rows)
+        return self.inputs.with_gaps().prepare(exact_type(rows))(rows)
 
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """A row with a new label, or under `least_present` of its cells, is at least `alarm` away."""
+    """A detector's views. A row needs `least_present` of its cells to be judged by them."""
 
     cells: Cells
-    views: Views
-    balance: Balance
+    reconstruction: Reconstruction
+    neighbourhood: Neighbourhood
+    features: tuple[FeatureView, ...]
     least_present: float
-    alarm: float
 
-    def scores(self, rows: Floats) -> Floats:
-        distances = self.balance.distance(view_logs(self.cells, self.views, rows))
-        is_odd = self._has_too_few(rows) | self.cells.new_labels(rows).any(axis=1)
-        return -np.asarray(np.maximum(distances, self.alarm * is_odd))
+    @property
+    def width(self) -> int:
+        """About the most numbers that are held for one row."""
+        n_atoms, n_features = self.neighbourhood.atoms.shape
+        return int(max(n_atoms, NEIGHBOURS * n_features))
+
+    def logs(self, rows: Floats) -> Floats:
+        """The logarithm of each view's squared distance."""
+        x, _ = self._filled(rows)
+        squares = [self.reconstruction.squared(x) + NEGLIGIBLE, *self.neighbourhood.squared(x)]
+        squares += [view.squared(x) + NEGLIGIBLE for view in self.features]
+        return np.log(np.column_stack(squares))
+
+    def scores(self, balance: Balance, alarm: float, rows: Floats) -> Floats:
+        """A row with a new label, or too few cells, is at least `alarm` away."""
+        is_odd = self.has_too_few(rows) | self.cells.new_labels(rows).any(axis=1)
+        return -np.asarray(np.maximum(balance.distance(self.logs(rows)), alarm * is_odd))
 
     def shares(self, rows: Floats) -> Floats:
-        x, gaps = self.views.filled(self.cells.scaled(rows)), np.isnan(rows)
-        shares = as_shares(self.views.neighbourhood.blame(x))
+        x, gaps = self._filled(rows)
+        shares = as_shares(self.neighbourhood.blame(x)) * ~gaps
         if shares.shape != rows.shape:  # of principal components
             return shares
         causes = self.cells.new_labels(rows) @ self.cells.categories.T
-        causes += gaps & self._has_too_few(rows)[:, None]
-        return as_shares(np.where(causes.any(axis=1, keepdims=True), causes, shares * ~gaps))
+        causes += np.isnan(rows) & self.has_too_few(rows)[:, None]
+        return as_shares(np.where(causes.any(axis=1, keepdims=True), causes, shares))
 
-    def _has_too_few(self, rows: Floats) -> NDArray[np.bool_]:
-        return self.cells.present(rows) < self.least_present
+    def has_too_few(self, rows: Floats) -> Mask:
+        return np.asarray(self.cells.present(rows) < self.least_present)
 
-
-def view_logs(cells: Cells, views: Views, rows: Floats) -> Floats:
-    return views.logs(views.filled(cells.scaled(rows)))
+    def _filled(self, rows: Floats) -> tuple[Floats, Mask]:
+        """The scaled rows with no gaps, and where those were."""
+        x, latest = self.cells.scaled(rows), self.neighbourhood.latest
+        gaps = np.isnan(x) if latest is None else ~(x <= latest)
+        if (some := gaps.any(axis=1)).any():
+            x = x.copy()
+            x[some] = self.neighbourhood.filled(x[some].astype(np.float64), gaps[some])
+        return x, gaps

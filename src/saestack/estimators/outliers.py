@@ -12,21 +12,20 @@ from sklearn.utils import Tags
 
 from saestack.compute.arrays import Floats, Mask
 from saestack.compute.pieces import in_pieces, map_rows
-from saestack.compute.rows import FEW_ROWS, Rows
+from saestack.compute.rows import FEW_ROWS, Block, Rows
 from saestack.data.inputs import Inputs
 from saestack.data.matrices import as_frame, as_rows, check_weights
 from saestack.data.sources import Matrix
 from saestack.errors import FaultyRowsWarning
 from saestack.estimators.autoencoder import DecoderMixin
 from saestack.estimators.base import Estimator
-from saestack.estimators.judge import Cells, Judge, view_logs
+from saestack.estimators.judge import Cells, Judge
 from saestack.estimators.layerwise import LayerwiseMixin, keep_stack, plan_stack
 from saestack.network.distance import drawn_gaps
 from saestack.network.patches import Shape
-from saestack.network.views import Balance, Reconstruction, Views
-from saestack.training import defaults, logs
+from saestack.network.views import Reconstruction
+from saestack.training import defaults, detection, logs
 from saestack.training.copies import find_originals
-from saestack.training.detection import fair_distances, learn_views, shaped_views, threshold
 from saestack.training.holdout import held_out_mask
 from saestack.training.settings import chosen
 from saestack.training.stack import train_stack
@@ -44,7 +43,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
 
     A row is unusual if the atoms nearest to it can't rebuild it, if one cell doesn't fit the rest,
     or if the autoencoder's residual or codes are unusual. It is judged on the cells that it has.
-    One with a new category, or under half of the usual cells, is always flagged.
+    One with a new category, or under half of the usual cells, is always flagged. A date later than
+    any in training is not held against it.
 
     Parameters
     ----------
@@ -120,7 +120,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     ) -> Self:
         """Learn from rows that are all, or nearly all, normal. ``y`` is ignored."""
         with self._training(afresh=not self.warm_start) as trainer:
-            self.inputs_ = vars(self).get("inputs_") or _with_any_dates(_inputs_without_clock(X))
+            self.inputs_ = vars(self).get("inputs_") or _learn_inputs(X)
             matrix, untrained = self._matrix(X), copy(self)
             given = check_weights(sample_weight, matrix.shape[0])
             weight = self._without_faulty_rows(trainer, matrix, given)
@@ -128,12 +128,10 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
             near = self._learn(trainer, matrix, weight, ~is_held, is_held)
             is_log = self.validation_split_ == "runs"
             held = [near, *(untrained._drift_trials(trainer, matrix, weight) if is_log else [])]
-            self.balance_ = Balance.of(np.concatenate(held))
-            limits = [threshold(d, self.contamination, is_log=is_log) for d in fair_distances(held)]
-            limit, far, thinned = [*limits, limits[0], limits[0]][:3]
-            limit += max(far - thinned, 0)
-            # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
-            self.offset_ = -(1.0001 * limit + 0.01)
+            self.balance_, limit = detection.learn_threshold(
+                held, self.contamination, is_log=is_log
+            )
+            self.offset_ = -limit
         return self
 
     def score_samples(self, X: object) -> Floats:
@@ -145,7 +143,9 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         if self.neighbourhood_ is None:  # a file of format 1 or 2 has only the autoencoder's view
             squared = self._reconstruction.squared
             return self._apply(X, encoders, lambda x, _: -np.sqrt(squared(x)), float)
-        return map_rows(self._judge.scores, self._matrix(X), self._views.width, self.n_jobs)
+        judge = self._judge
+        scores = partial(judge.scores, self.balance_, self._alarm)
+        return map_rows(scores, self._matrix(X), judge.width, self.n_jobs)
 
     def decision_function(self, X: object) -> Floats:
         """Return scores that are negative for outliers and positive for normal rows."""
@@ -164,7 +164,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         if self.neighbourhood_ is None:
             shares = self._reconstruction.shares
             return self._apply(X, encoders, lambda x, _: shares(x))
-        return map_rows(self._judge.shares, self._matrix(X), self._views.width, self.n_jobs)
+        return map_rows(self._judge.shares, self._matrix(X), self._judge.width, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -176,13 +176,14 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         return Reconstruction(self.network_, self.residual_distance_, self.code_distance_)
 
     @property
-    def _views(self) -> Views:
-        return Views(self._reconstruction, self.neighbourhood_, self.feature_views_)
+    def _judge(self) -> Judge:
+        views = self._reconstruction, self.neighbourhood_, self.feature_views_
+        return Judge(Cells(self.inputs_), *views, self.least_present_)
 
     @property
-    def _judge(self) -> Judge:
-        cells = Cells(self.inputs_)
-        return Judge(cells, self._views, self.balance_, self.least_present_, -2 * self.offset_)
+    def _alarm(self) -> float:
+        """The least distance of a row that is flagged whatever its values."""
+        return -2 * self.offset_
 
     def _without_faulty_rows(
         self, trainer: Trainer, matrix: Matrix, weight: Floats | None
@@ -198,7 +199,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         self.faulty_rows_ = np.flatnonzero(is_faulty & (weight > 0))
         message = (
             f"{len(self.faulty_rows_):,} of the {counted.n_rows:,} training rows lie far from all "
-            "the rest, and were left out as faulty. Rows like them will be flagged."
+            "the rest, and were left out as faulty. Rows like them will be flagged: if they are a "
+            "rare but normal state, set max_faulty to 0."
         )
         FaultyRowsWarning(message, "max_faulty").give()
         return np.where(is_faulty, 0, weight)
@@ -218,7 +220,7 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
     def _learn(
         self, trainer: Trainer, matrix: Matrix, weight: Floats, seen: Mask, unseen: Mask
     ) -> Floats:
-        """Learn every view from the `seen` rows, and return `Views.logs` of the `unseen` ones."""
+        """Learn every view from the `seen` rows, and return `Judge.logs` of the `unseen` ones."""
         if not (weight[seen].any() and weight[unseen].any()):
             raise ValueError("Too few rows have a weight above zero to hold some out.")
         is_fresh = not self.__sklearn_is_fitted__()
@@ -236,18 +238,20 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         self.least_present_ = 0.499 * float(np.median(present[present > 1e-9]))
         rows = rows[present >= self.least_present_]
         x = drawn_gaps(cells.scaled(rows).astype(self.inputs_.dtype), rng)
-        views = learn_views(self.network_, x, _blur(cells, len(x), rng), self.n_jobs, rng)
-        if shape := self._shape(x.shape[1]):
-            views = replace(views, features=shaped_views(trainer, shape, x))
-        _, self.residual_distance_, self.code_distance_ = vars(views.reconstruction).values()
-        self.neighbourhood_, self.feature_views_ = views.neighbourhood, views.features
+        blurred, shape = x + _blur(cells, len(x), rng), self._shape(x.shape[1])
+        distances = detection.learn_distances(self.network_, x, blurred)
+        self.residual_distance_, self.code_distance_ = distances
+        near = detection.learn_neighbourhood(x, blurred, cells.is_date, self.n_jobs, rng)
+        features = detection.learn_features(trainer, shape, x) if shape else ()
+        self.neighbourhood_, self.feature_views_ = near, features
 
-        def held_logs(rows: Floats) -> Floats:
-            return view_logs(cells, views, rows)[cells.present(rows) >= self.least_present_]
+        def held_logs(block: Block) -> Floats:
+            rows = np.asarray(block.x)
+            return in_pieces(judge.logs, rows, judge.width)[~judge.has_too_few(rows)]
 
-        held = as_rows(trainer.runner.on_host(), matrix, index=np.flatnonzero(weight * unseen))
-        work = partial(in_pieces, held_logs, width=views.width)
-        blocks = held.sample(_THRESHOLD_ROWS, rng).map(lambda block: work(block.x), views.width)
+        judge, positions = self._judge, np.flatnonzero(weight * unseen)
+        held = as_rows(trainer.runner.on_host(), matrix, index=positions)
+        blocks = held.sample(_THRESHOLD_ROWS, rng).map(held_logs, judge.width)
         if not sum(map(len, blocks)):
             raise ValueError("No held-out row has enough cells to set the threshold on.")
         return np.concatenate(blocks)
@@ -276,22 +280,21 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         return [np.concatenate(far), *([trial(~is_held, is_held)] if stride > 1 else [])]
 
 
-def _with_any_dates(inputs: Inputs) -> Inputs:
-    """Other models hold dates near their training range. Here a date far from it is the news."""
-    return replace(inputs, columns=inputs.columns and replace(inputs.columns, date_limits={}))
-
-
-def _inputs_without_clock(X: object) -> Inputs:
-    """Or every later row would be an outlier."""
+def _learn_inputs(X: object) -> Inputs:
+    """With no clock, which later rows would outrun, and no bound on dates: a far one is news."""
     inputs, frame = Inputs.learn(X), as_frame(X)
-    if frame is None or inputs.columns is None:
+    if (columns := inputs.columns) is None:
         return inputs
-    from saestack.data.clocks import direction
+    if frame is not None:
+        from saestack.data.clocks import direction
 
-    clocks = {str(name): "id" for name, column in frame.items() if direction(column)}
-    if 0 < len(clocks.keys() & inputs.columns.used_names) < len(inputs.columns.used_names):
-        return Inputs.of_columns(inputs.columns.learn(frame, clocks), has_names=inputs.has_names)
-    return inputs
+        # Numbers are a clock by their name, so in any order.
+        tops = frame.head(FEW_ROWS).select_dtypes("number")
+        clocks = {str(name) for name, each in frame.items() if direction(each)}
+        clocks |= {str(name) for name, each in tops.items() if direction(each.sort_values())}
+        if 0 < len(clocks & {*columns.used_names}) < len(columns.used_names):
+            columns = columns.learn(frame, dict.fromkeys(clocks, "id"))
+    return Inputs.of_columns(replace(columns, date_limits={}), has_names=inputs.has_names)
 
 
 def _sample(raw: Rows, rng: np.random.Generator, most: int = _SAMPLE_ROWS[1]) -> Floats:

@@ -6,7 +6,6 @@ from typing import ClassVar, Self, cast
 import numpy as np
 
 from saestack.compute.arrays import Floats
-from saestack.data.inputs import Encoded
 from saestack.estimators.base import Estimator
 from saestack.network.network import Network
 from saestack.network.patches import Patches, Shape
@@ -103,8 +102,11 @@ class PatchAutoencoder(Estimator):
         bank, scaling = self._patches.banks[0], self.scaling_
         check_settings({"noise": noise}, {"noise": RULES["gaussian_noise"] | AUTO})
         *extent, channels = bank.window.shape
-        is_table = isinstance(X, Encoded) or hasattr(X, "columns")
-        if is_table or np.asarray(X).shape[1:] == (self.n_features_in_,):
+        # A path, a sparse matrix and an `Encoded` are no arrays, and hold rows as a table does.
+        is_array = type(X) in (list, tuple) or (
+            hasattr(X, "__array__") and not hasattr(X, "columns")
+        )
+        if not is_array or np.shape(cast(Floats, X))[1:] == (self.n_features_in_,):
             given = self.inputs_.filled(np.asarray(self._matrix(X)[:]))
             stack = given.reshape(-1, *extent, channels)
         else:

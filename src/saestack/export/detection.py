@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from saestack.estimators.judge import Judge
 from saestack.estimators.outliers import AutoencoderOutlierDetector
 from saestack.export.layers import chain
 from saestack.export.program import Program, Term
@@ -21,37 +20,36 @@ def detect(model: AutoencoderOutlierDetector, program: Program, x: Term) -> None
     if model.neighbourhood_ is None:
         distance = Term("sqrt", _reconstruction(program, model._reconstruction, x))
     else:
-        distance = _distance(program, model._judge, x)
+        distance = _distance(program, model, x)
     score = program.output("score", Term("only_column", Term("negative", distance)))
     # Asked this way round, a row whose score is NaN is flagged.
     is_normal = Term(">=", score, program.array("threshold", model.offset_))
     program.output("label", Term("plus_or_minus", is_normal))
 
 
-def _distance(program: Program, judge: Judge, x: Term) -> Term:
-    let, array, views, cells = program.let, program.array, judge.views, judge.cells
-    rows, near = Term("name", "X"), views.neighbourhood
-    gaps = let("gaps", Term("as_weights", Term("isnan", rows)))
+def _distance(program: Program, model: AutoencoderOutlierDetector, x: Term) -> Term:
+    let, array, judge, balance = program.let, program.array, model._judge, model.balance_
+    rows, cells, near = Term("name", "X"), judge.cells, judge.neighbourhood
+    gaps = unknown = let("gaps", Term("as_weights", Term("isnan", rows)))
+    if near.latest is not None:
+        is_later = Term("as_weights", Term(">", x, array("latest", near.latest)))
+        unknown = let("gaps", Term("maximum", gaps, is_later))
     if cells.inputs.scaling.rotation is None:
-        x = _filled(program, near, x, gaps)
+        x = _filled(program, near, x, unknown)
     rebuilt, variances, spread = _local_code(program, near, x, None)
     whole, diagonal = precision(program, near.whole, variances)
     cell = let("cell", whole(x - array("mean", near.whole.mean)) / Term("sqrt", diagonal))
     squares = [
-        _reconstruction(program, views.reconstruction, x),
+        _reconstruction(program, judge.reconstruction, x),
         _squared(program, x - rebuilt, near.residual),
         Term("row_max", cell * cell),
-        *(
-            _squared(program, chain(view.front, program, x), view.distance)
-            for view in views.features
-        ),
     ]
+    for view in judge.features:
+        squares.append(_squared(program, chain(view.front, program, x), view.distance))
     squares = [squared + NEGLIGIBLE for squared in squares]
     squares[1] *= spread + CLOSE
     total: Term | float = 0.0
-    for squared, slope, level in zip(
-        squares, judge.balance.slopes, judge.balance.levels, strict=True
-    ):
+    for squared, slope, level in zip(squares, balance.slopes, balance.levels, strict=True):
         alarm = let("alarm", Term("log", squared) * float(slope) + float(level))
         lesser = Term("exp", Term("negative", Term("abs", alarm - total)))
         total = let("total", Term("maximum", alarm, total) + Term("log", lesser + 1.0))
@@ -61,7 +59,7 @@ def _distance(program: Program, judge: Judge, x: Term) -> Term:
         labels = Term("as_weights", Term(">", rows, 0.0)) + gaps
         none = Term("-", 1.0, labels @ array("categories", cells.categories))
         odd = Term("maximum", odd, Term("row_max", none))
-    return Term("maximum", odd * judge.alarm, Term("/", total, SHARPNESS))
+    return Term("maximum", odd * model._alarm, Term("/", total, SHARPNESS))
 
 
 def _reconstruction(program: Program, view: Reconstruction, x: Term) -> Term:

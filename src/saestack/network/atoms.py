@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saestack.compute.arrays import Floats, Mask
-from saestack.compute.codes import row_products
+from saestack.compute.codes import largest, row_products
 from saestack.compute.rows import Positions
 from saestack.network.distance import conjugate_gradients
 
@@ -21,21 +21,7 @@ def nearest(x: Floats, among: Floats, count: int, known: Mask | None = None) -> 
     closeness = x @ among.T
     squares = np.vecdot(among, among) if known is None else known @ np.square(among.T)
     closeness -= squares / 2
-    return _largest(closeness, min(count, len(among)))
-
-
-def _largest(values: Floats, count: int) -> Positions:
-    """Where each row's largest values are. They lie in the groups with the largest maxima."""
-    n_rows, width = values.shape
-    size = int((width / count / 2) ** 0.5)
-    if size < 3:
-        return np.argpartition(values, -count, axis=1)[:, -count:]
-    n_groups = width // size
-    best = _largest(values[:, : size * n_groups].reshape(n_rows, size, -1).max(axis=1), count)
-    members = (best[:, None] + n_groups * np.arange(size)[:, None]).reshape(n_rows, -1)
-    places = np.hstack([members, np.tile(np.arange(size * n_groups, width), (n_rows, 1))])
-    found = values.take(places + width * np.arange(n_rows)[:, None])
-    return np.take_along_axis(places, _largest(found, count), axis=1)
+    return np.asarray(largest(closeness, min(count, len(among))).units)
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,6 +83,14 @@ class Distance:
         along = (self.gains + self.rest) ** 2 / variances - self.rest**2
         return Precision(self.directions, along, self.rest**2)
 
+    def filled(self, x: Floats) -> Floats:
+        """x with the likeliest value in each NaN, given the rest of its row."""
+        gaps = np.isnan(x)
+        x, rows = np.where(gaps, self.mean, x), gaps.any(axis=1)
+        if rows.any():
+            x[rows] += self.usual_precision.moves(x[rows] - self.mean, gaps[rows])
+        return x
+
     def deviations(self, n_rows: int, rng: np.random.Generator) -> Floats:
         """Centred rows of the Gaussian for which this is the Mahalanobis distance."""
         noise = rng.standard_normal((n_rows, len(self.mean))).astype(self.mean.dtype)

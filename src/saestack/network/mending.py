@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from saestack.compute.arrays import Array, Floats, Mask, like, to_numpy
+from saestack.compute.arrays import Array, Mask, like, to_numpy
 from saestack.network.committee import EMPTY
 from saestack.network.distance import Distance
 
@@ -29,12 +29,8 @@ class Mending:
     def forward(self, x: Array) -> Array:
         if not (gaps := to_numpy(x != x)).any():
             return x
-        mended: Floats = np.where(gaps, EMPTY, to_numpy(x))
-        rows, mean = (gaps & self.were_whole).any(axis=1), self.distance.mean
-        centred = np.where(gaps[rows], 0, mended[rows] - mean)
-        likeliest = mean + self.distance.usual_precision.moves(centred, gaps[rows])
-        mended[rows] = np.where(gaps[rows] & self.were_whole, likeliest, mended[rows])
-        return like(mended, x)
+        mended = self.distance.filled(to_numpy(x))
+        return like(np.where(gaps & ~self.were_whole, EMPTY, mended), x)
 
     def like(self, model: Array) -> "Mending":
         return self

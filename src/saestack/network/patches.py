@@ -10,9 +10,10 @@ share of all places where it is active, and its peak.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import NamedTuple, TypeAlias
+from functools import cached_property, partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,12 +108,6 @@ class Window:
         return reduce(np.kron, bells)
 
 
-class _Geometry(NamedTuple):
-    blocks: Array
-    patches: Array
-    regions: Array
-
-
 @dataclass(frozen=True, eq=False)
 class Bank:
     """The filters of one scale. `atoms` has the patch that each one stands for, at length 1."""
@@ -134,13 +129,13 @@ class Bank:
         return (int(self.grid ** len(self.window.extent)) + 2) * len(self.bias)
 
     @cached_property
-    def _geometry(self) -> _Geometry:
-        xp, window = namespace(self.weight), self.window
-        blocks, patches = (
-            xp.asarray(index, device=self.weight.device)
-            for index in (window.blocks(), window.patches())
+    def _geometry(self) -> tuple[Array, Array, Array]:
+        window, there = (
+            self.window,
+            partial(namespace(self.weight).asarray, device=self.weight.device),
         )
-        return _Geometry(blocks, patches, like(window.regions(self.grid), self.weight))
+        regions = like(window.regions(self.grid), self.weight)
+        return there(window.blocks()), there(window.patches()), regions
 
     def pool(self, x: Array, out: Array) -> None:
         """Write the features of the rows x into `out`, of shape (rows, regions + 2, filters)."""
@@ -202,15 +197,11 @@ class Patches:
 
     def like(self, model: Array) -> "Patches":
         """This layer with the type of `model`, on its device."""
-        banks = (
-            replace(bank, weight=like(bank.weight, model), bias=like(bank.bias, model))
-            for bank in self.banks
-        )
-        return Patches(tuple(banks), like(self.offset, model), like(self.gain, model))
+        return self._converted(lambda part: like(part, model))
 
     def to_numpy(self) -> "Patches":
-        banks = (
-            replace(bank, weight=to_numpy(bank.weight), bias=to_numpy(bank.bias))
-            for bank in self.banks
-        )
-        return Patches(tuple(banks), to_numpy(self.offset), to_numpy(self.gain))
+        return self._converted(to_numpy)
+
+    def _converted(self, convert: Callable[[Array], Array]) -> "Patches":
+        banks = (replace(b, weight=convert(b.weight), bias=convert(b.bias)) for b in self.banks)
+        return Patches(tuple(banks), convert(self.offset), convert(self.gain))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from saestack.compute.arrays import Floats, Mask
-from saestack.network.atoms import NEIGHBOURS, LocalCode
+from saestack.network.atoms import LocalCode
 from saestack.network.distance import FILL_STEPS, Distance, conjugate_gradients
 from saestack.network.layers import Layer, forward
 from saestack.network.network import Network
@@ -52,12 +52,16 @@ class Neighbourhood:
         Among what the atoms leave of normal rows, and among those rows themselves.
     variances : ndarray of shape (n_atoms, n_directions)
         How much rows near each atom vary in each direction of ``whole``; 1 is as all rows do.
+    latest : ndarray of shape (n_features,), or None
+        The last date that training showed in each column of dates. Time goes on, so a later one
+        is passed over, as an empty cell is.
     """
 
     atoms: Floats
     residual: Distance
     whole: Distance
     variances: Floats
+    latest: Floats | None = None
 
     def squared(self, x: Floats) -> list[Floats]:
         code = LocalCode.of(x, self.atoms)
@@ -74,10 +78,8 @@ class Neighbourhood:
         """x with the values in its `gaps` that make it least unusual, so they raise no alarm."""
         code = LocalCode.of(np.where(gaps, 0, x), self.atoms, ~gaps)
         x = np.where(gaps, code.rebuilt, x)
-        local, whole = (
-            self.residual.usual_precision,
-            self.whole.precision(code.mean(self.variances)),
-        )
+        local = self.residual.usual_precision
+        whole = self.whole.precision(code.mean(self.variances))
         slope = local(x - code.rebuilt - self.residual.mean) + whole(x - self.whole.mean)
         free = gaps / (local.diagonal + whole.diagonal)
         return x - conjugate_gradients(lambda v: local(v) + whole(v), slope, free, FILL_STEPS)  # type: ignore[no-any-return]
@@ -90,40 +92,8 @@ class FeatureView:
     front: tuple[Layer, ...]
     distance: Distance
 
-    @classmethod
-    def learn(cls, front: tuple[Layer, ...], x: Floats) -> "FeatureView":
-        return cls(front, Distance.cross_checked(forward(front, x)))
-
     def squared(self, x: Floats) -> Floats:
         return self.distance.squared(forward(self.front, x))
-
-
-@dataclass(frozen=True, eq=False)
-class Views:
-    """All of a detector's views of a row. They come in the order of these fields."""
-
-    reconstruction: Reconstruction
-    neighbourhood: Neighbourhood
-    features: tuple[FeatureView, ...] = ()
-
-    @property
-    def width(self) -> int:
-        """About the most numbers that are held for one row."""
-        n_atoms, n_features = self.neighbourhood.atoms.shape
-        return int(max(n_atoms, NEIGHBOURS * n_features))
-
-    def filled(self, x: Floats) -> Floats:
-        gaps = np.isnan(x)
-        if (rows := gaps.any(axis=1)).any():
-            x = x.copy()
-            x[rows] = self.neighbourhood.filled(x[rows].astype(np.float64), gaps[rows])
-        return x
-
-    def logs(self, x: Floats) -> Floats:
-        """The logarithm of each view's squared distance, for rows with no gaps."""
-        squares = [self.reconstruction.squared(x) + NEGLIGIBLE, *self.neighbourhood.squared(x)]
-        squares += [view.squared(x) + NEGLIGIBLE for view in self.features]
-        return np.log(np.column_stack(squares))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Floats, Mask
 from saestack.compute.pieces import map_rows
 from saestack.compute.rows import Positions, Rows
 from saestack.network.atoms import NEIGHBOURS, LocalCode, nearest
@@ -10,8 +10,8 @@ from saestack.network.distance import Distance
 from saestack.network.layers import forward
 from saestack.network.network import Network
 from saestack.network.patches import Shape
-from saestack.network.views import Balance, FeatureView, Neighbourhood, Reconstruction, Views
-from saestack.training.patches import PatchPlan, learn_patches, tones
+from saestack.network.views import Balance, FeatureView, Neighbourhood
+from saestack.training.patches import usual_filters
 from saestack.training.trainer import Trainer
 
 _FILTERS = {2: 200, 3: 56}  # for signals and for pictures: about a thousand features
@@ -21,15 +21,16 @@ _ROWS_IN_VARIANCE = 64
 _LEAST_VARIANCE = 0.03  # of the usual one
 
 
-def learn_views(
-    network: Network, x: Floats, noise: Floats | float, n_jobs: int | None, rng: np.random.Generator
-) -> Views:
-    """From scaled normal rows with no gaps, and the `noise` that their indicators are allowed."""
-    blurred = x + noise
+def learn_distances(network: Network, x: Floats, blurred: Floats) -> tuple[Distance, Distance]:
+    """Those of the autoencoder's residual, and of its codes."""
     codes = forward(network.encoders, x)
-    residual = Distance.cross_checked(blurred - forward(network.top, codes))
-    reconstruction = Reconstruction(network, residual, Distance.of(codes))
+    return Distance.cross_checked(blurred - forward(network.top, codes)), Distance.of(codes)
 
+
+def learn_neighbourhood(
+    x: Floats, blurred: Floats, is_date: Mask, n_jobs: int | None, rng: np.random.Generator
+) -> Neighbourhood:
+    """From scaled normal rows with no gaps, and the same with noise on their indicators."""
     atoms = _learn_atoms(x, n_jobs, rng)
     width = max(len(atoms), NEIGHBOURS * x.shape[1])
     rebuilt = map_rows(lambda rows: LocalCode.of(rows, atoms).rebuilt, x, width, n_jobs)
@@ -38,16 +39,14 @@ def learn_views(
     squares = np.square((blurred - whole.mean) @ whole.directions * (whole.gains + whole.rest))
     near = _nearest_rows(atoms, x, _ROWS_IN_VARIANCE, n_jobs)
     variances = sum(squares[rows] for rows in near.T) / near.shape[1] + _LEAST_VARIANCE
-    return Views(reconstruction, Neighbourhood(atoms, local, whole, np.asarray(variances)))
+    latest = np.where(is_date, x.max(axis=0), np.finfo(np.float32).max) if is_date.any() else None
+    return Neighbourhood(atoms, local, whole, np.asarray(variances), latest)
 
 
-def shaped_views(trainer: Trainer, shape: Shape, x: Floats) -> tuple[FeatureView, ...]:
+def learn_features(trainer: Trainer, shape: Shape, x: Floats) -> tuple[FeatureView, ...]:
     """Of pictures or signals: pooled filters, so few that their covariance can be known."""
-    rows = Rows(trainer.runner.on_host(), x)
-    with trainer.aside(trainer.seed) as aside:
-        fronts = [learn_patches(PatchPlan.of(shape, _FILTERS[len(shape)]), rows, aside)]
-    fronts += [tones(shape, rows, trainer.rng())] if len(shape) == 2 else []
-    return tuple(FeatureView.learn((front,), x) for front in fronts)
+    fronts = usual_filters(trainer, shape, Rows(trainer.runner.on_host(), x), _FILTERS[len(shape)])
+    return tuple(FeatureView((each,), Distance.cross_checked(each.forward(x))) for each in fronts)
 
 
 def _nearest_rows(points: Floats, x: Floats, count: int, n_jobs: int | None) -> Positions:
@@ -62,17 +61,31 @@ def _learn_atoms(x: Floats, n_jobs: int | None, rng: np.random.Generator) -> Flo
     """
     distinct = x[np.unique(x @ rng.standard_normal(x.shape[1]), return_index=True)[1]]
     room = min(_ATOMS_A_COLUMN * x.shape[1], _ATOM_ELEMENTS // x.shape[1], _MOST_ATOMS)
-    seeds = rng.permutation(len(distinct))[
-        : np.clip(2 * len(distinct) // 3, 1, max(room, _FEWEST_ATOMS))
-    ]
-    members = np.sort(_nearest_rows(distinct[seeds], distinct, _ROWS_IN_ATOM, n_jobs))
+    count = np.clip(2 * len(distinct) // 3, 1, max(room, _FEWEST_ATOMS))
+    seeds = rng.permutation(len(distinct))[:count]
+    members = _nearest_rows(distinct[seeds], distinct, _ROWS_IN_ATOM, n_jobs)
     weights = rng.uniform(2, 3, members.shape).astype(x.dtype)
     weights /= weights.sum(axis=1, keepdims=True)
     return np.asarray(np.einsum("ak,akd->ad", weights, distinct[members]))
 
 
-def fair_distances(parts: list[Floats]) -> list[Floats]:
-    """Distances for some lots of `Views.logs`, as fresh rows would get them.
+def learn_threshold(parts: list[Floats], rate: float, *, is_log: bool) -> tuple[Balance, float]:
+    """From the views' logarithms for held-out rows, and then for the trials of a log, if any.
+
+    A trial's rows lie far in time from its training rows. A second trial's are as near as the
+    held-out ones, in a log thinned like the first's. The threshold rises by the difference.
+    """
+    balance = Balance.of(np.concatenate(parts))
+    limit, *trials = (_limit(each, rate, is_log) for each in _fair_distances(parts, balance))
+    if trials:
+        far, near, *_ = *trials, limit
+        limit += max(far - near, 0)
+    # A hair more, so that rounding doesn't decide on rows that repeat one at the threshold.
+    return balance, 1.0001 * limit + 0.01
+
+
+def _fair_distances(parts: list[Floats], balance: Balance) -> list[Floats]:
+    """Each part's distances, as fresh rows would get them.
 
     A balance flatters the rows that it was learnt from, and one learnt without them is too harsh.
     """
@@ -80,11 +93,11 @@ def fair_distances(parts: list[Floats]) -> list[Floats]:
     fifths = np.array_split(np.arange(len(logs)), 5)
     others = [np.delete(logs, own, axis=0) if len(logs) > 1 else logs for own in fifths]
     found = [Balance.of(rest).distance(logs[own]) for rest, own in zip(others, fifths, strict=True)]
-    distances = (np.concatenate(found) + Balance.of(logs).distance(logs)) / 2
+    distances = (np.concatenate(found) + balance.distance(logs)) / 2
     return np.split(distances, np.cumsum(list(map(len, parts)))[:-1])
 
 
-def threshold(distances: Floats, rate: float, *, is_log: bool) -> float:
+def _limit(distances: Floats, rate: float, is_log: bool) -> float:
     """The distance that a fresh normal row exceeds at this rate."""
     n_rows = float(len(distances))
     if is_log and np.ptp(distances):  # rows that resemble their neighbours count for fewer

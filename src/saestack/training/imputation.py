@@ -1,6 +1,5 @@
 """Train the members of an imputer, and weigh them on cells that are hidden from held-out rows."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,24 +15,26 @@ from saestack.network.restoring import Restorer
 from saestack.network.start import uniform_layer
 from saestack.solvers.adam import AdamPace, adam
 from saestack.solvers.problem import State
+from saestack.training.settings import chosen
 from saestack.training.trainer import Trainer
 
 _BATCH = 256
 _STEP, _DECAY = 0.006, 0.1
-_MOST_ROUNDS, _FEWEST_ROUNDS = 300, 4
+_ROUNDS = 4, 300  # the fewest and the most
 _MOST_WORK = 2e9  # rounds × multiplications for a row
 _MIXTURES = np.array([8, 16, 32, 48])
 _MIXTURE_ROWS = (1500, 6000)  # those that pay for such sizes, and the most that are used
 _MIXTURE_ELEMENTS = 2**18
-
-
-def usual_rounds(n_rows: int, n_features: int) -> int:
-    rounds = min(math.sqrt(n_rows), _MOST_WORK / (4 * n_features * min(n_features, 1024)))
-    return int(np.clip(rounds, _FEWEST_ROUNDS, _MOST_ROUNDS))
+_FIRMNESS = 10  # the cells that the members' usual weights are worth
 
 
 def train_network(
-    trainer: Trainer, restorer: Restorer, x: Floats, sizes: Sequence[int], rounds: int, noise: float
+    trainer: Trainer,
+    restorer: Restorer,
+    x: Floats,
+    sizes: Sequence[int],
+    max_iter: int | str,
+    noise: float,
 ) -> list[Dense]:
     """Layers that start from the linear guess, and from how common each category is."""
     rng, widths = trainer.rng(), [2 * x.shape[1], *sizes]
@@ -46,6 +47,8 @@ def train_network(
         batch = x[rng.integers(len(x), size=min(_BATCH, 2 * len(x)))]
         return restorer.gradient(layout, theta, batch, restorer.hide(batch, noise, rng))
 
+    affordable = _MOST_WORK / (4 * x.shape[1] * min(x.shape[1], 1024))
+    rounds = chosen(max_iter, int(np.clip(min(len(x) ** 0.5, affordable), *_ROUNDS)))
     step = _STEP * min(128 / max(widths), 1) ** 0.5  # a unit's inputs all move it at once
     iterations = adam(batch_gradient, state, AdamPace(rounds, step, step * _DECAY))
     trainer.drive("denoising", iterations, state, rounds)
@@ -72,12 +75,12 @@ def weigh(errors: Floats) -> Floats:
 
     With few cells they stay near a half each for the network and the mixtures.
     """
-    products = errors.T @ errors
-    products *= errors.size / (np.trace(products) + 1e-30)
-    pull = np.eye(3) - np.array([0, 0.5, 0.5])[:, None]
-    root = np.linalg.cholesky(products + 10 * pull.T @ pull + 1e-6 * np.eye(3)).T
-    # The least wᵀPw with Σw = 1 is a multiple of the least ‖Rw‖² + (Σw − 1)².
-    weights = nnls(np.vstack([root / abs(root).max(), np.ones(3)]), [0, 0, 0, 1])[0]
+    scaled = errors / np.sqrt(np.vdot(errors, errors) / max(errors.size, 1) + 1e-30)
+    departures = np.eye(3) - np.array([0, 0.5, 0.5])[:, None]
+    misses = np.vstack([scaled, _FIRMNESS**0.5 * departures])
+    # The least ‖Mw‖² with Σw = 1 is a multiple of the least ‖Mw‖² + (Σw − 1)².
+    system = np.vstack([misses / np.linalg.norm(misses), np.ones(3)])
+    weights = nnls(system, np.append(np.zeros(len(misses)), 1))[0]
     return np.asarray(weights / weights.sum())
 
 
@@ -91,6 +94,7 @@ def errors(
         misses = (((answer - truth) / deviations).filled(0)[cells] for answer in answers)
         found["numbers"] = tuple(float(np.sqrt(np.mean(miss**2))) for miss in misses)
     if (labels := is_asked & ~restorer.is_number & (truth > 0)).any():
-        wrong = ((answer < restorer.by_column(np.maximum, answer))[labels] for answer in answers)
-        found["categories"] = tuple(float(each.mean()) for each in wrong)
+        likeliest = (answer == restorer.by_column(np.maximum, answer) for answer in answers)
+        chances = (best / restorer.by_column(np.add, 1.0 * best) for best in likeliest)  # with ties
+        found["categories"] = tuple(1 - float(each[labels].mean()) for each in chances)
     return found

@@ -34,7 +34,7 @@ class PatchPlan:
     grid : int
         The regions along each axis.
     softness : float
-        As a share of the rows' variance.
+        As a share of a usual row's variance.
     quiet : (float, float)
         Each filter is silent on a share of the patches that is drawn from this range.
     """
@@ -120,10 +120,19 @@ class _Sample(NamedTuple):
         return weight, -gains * thresholds - self.mean @ weight - _SILENCE
 
 
+def usual_filters(
+    trainer: Trainer, shape: Shape, rows: Rows, n_filters: int | str = "auto"
+) -> list[Patches]:
+    """Those of a model that is given a shape: learnt filters, and for signals tones too."""
+    with trainer.aside(trainer.seed) as aside:
+        patches = learn_patches(PatchPlan.of(shape, n_filters), rows, aside)
+    return [patches, _tones(shape, rows, trainer.rng())] if len(shape) == 2 else [patches]
+
+
 def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
     """Learn every bank from a sample of the scaled rows, and standardise the features on it."""
     x = _some(rows, rng := trainer.rng())
-    softness = plan.softness * float(x.var()) or 1.0
+    softness = plan.softness * _usual_variance(x)
     width = math.prod(plan.windows[0].patch_shape)
     wanted = _PATCHES_A_WEIGHT * width * np.array(plan.n_filters)
     counts = wanted.clip(_FEWEST_PATCHES, _MOST_PATCHES)
@@ -146,7 +155,7 @@ def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
     return _standardised(tuple(banks), x)
 
 
-def tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
+def _tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
     """Long tapered cosines: the principal axes of any steady signal, which need no learning.
 
     They part tones that short filters can't, and are little changed by a machine's load.
@@ -158,7 +167,7 @@ def tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
     atoms = unit_rows(np.kron(waves.T, np.eye(channels))).astype(x.dtype)
     # An odd stride meets every phase of more of the tones.
     window = Window(shape, size, stride=size // 32 | 1)
-    softness = _TONE_SOFTNESS * float(x.var()) or 1.0
+    softness = _TONE_SOFTNESS * _usual_variance(x)
     cut = normalise(_cut(x, window, _FEWEST_PATCHES, rng), softness)
     weight = atoms.T / ((cut @ atoms.T).std(axis=0) + 1e-3)
     bank = Bank(window, weight, np.full_like(atoms[:, 0], -_SILENCE), atoms, softness, 1)
@@ -168,6 +177,11 @@ def tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
 def _some(rows: Rows, rng: np.random.Generator) -> Floats:
     size = min(_SAMPLE_ROWS, max(8, _SAMPLE_CELLS // rows.n_columns))
     return np.asarray(to_numpy(rows.sample(size, rng).block().x))
+
+
+def _usual_variance(x: Floats) -> float:
+    """That within a row. The mean over rows would let one spike make all other patches faint."""
+    return float(np.median(x.var(axis=1))) or 1.0
 
 
 def _cut(x: Floats, window: Window, count: int, rng: np.random.Generator) -> Floats:

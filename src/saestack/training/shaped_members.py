@@ -18,7 +18,7 @@ from saestack.network.network import Network
 from saestack.network.patches import Patches, Shape
 from saestack.network.topk_start import unit_rows
 from saestack.training.members import as_table, weights_of
-from saestack.training.patches import PatchPlan, learn_patches, tones
+from saestack.training.patches import usual_filters
 from saestack.training.spreading import spread
 from saestack.training.trainer import Trainer
 from saestack.training.weighing import calibrated
@@ -59,12 +59,10 @@ def shaped_members(
 ) -> list[Judged]:
     """Filters are learnt from `everything`, which takes in the unlabelled rows."""
     rng, n_labelled = trainer.rng(), known.rows.n_rows
-    with trainer.aside(trainer.seed) as aside:
-        patches = learn_patches(PatchPlan.of(shape), everything, aside)
+    patches, *tones = usual_filters(trainer, shape, everything)
     bends = _bends(_through([patches], everything.sample(_BENDS, rng)), rng)
     members = [_ridge_member("patches", known, patches, bends)]
-    if len(shape) == 2:
-        members.append(_ridge_member("spectrum", known, tones(shape, everything, rng), ()))
+    members += [_ridge_member("spectrum", known, each, ()) for each in tones]
     has_few_labels = 1.5 * n_labelled < everything.n_rows and n_labelled <= _MOST_SPREAD_LABELS
     if has_few_labels and isinstance(known.loss, CrossEntropy) and not trainer.interrupted:
         members.append(_spread_member(known, everything.sample(_GRAPH_ROWS, rng), patches, bends))

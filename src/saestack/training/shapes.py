@@ -11,7 +11,9 @@ from saestack.errors import ParameterError
 from saestack.network.patches import Shape
 
 
-def shape_of(image_shape: Shape | None, signal_shape: Shape | None, n_columns: int) -> Shape | None:
+def shape_of(
+    image_shape: Shape | None, signal_shape: Shape | None, scaling: object, n_columns: int
+) -> Shape | None:
     """(height, width, channels), (length, channels), or None if neither setting is given."""
     if image_shape is not None and signal_shape is not None:
         raise ParameterError("Give image_shape or signal_shape, not both.", "signal_shape")
@@ -24,13 +26,18 @@ def shape_of(image_shape: Shape | None, signal_shape: Shape | None, n_columns: i
                     f"{n_columns:,}. Leave out any column that isn't part of it.",
                     name,
                 )
+            if scaling == "pca":
+                message = f"scaling='pca' leaves no {name} for filters to slide over. Use 'auto'."
+                raise ParameterError(message, "scaling")
             return shape
     return None
 
 
-def scaling_by_channel(raw: Rows, bounds: Bounds, channels: int) -> Scaling:
+def scaling_by_channel(raw: Rows, bounds: Bounds, shape: Shape) -> Scaling:
     """Keep pixels in their common range. Else standardise each channel as a whole."""
-    if (usual := learn_scaling(raw, bounds, "auto")).method == "common":
+    *extent, channels = shape
+    is_one_unit = channels == 1 or len(extent) == 2  # a signal's channels may be unlike sensors
+    if is_one_unit and (usual := learn_scaling(raw, bounds, "auto")).method == "common":
         return usual
     columns = learn_scaling(raw, bounds, "standard")
     means = columns.offset.reshape(-1, channels)

@@ -1,6 +1,7 @@
 """Ridge regression on thousands of features, with one Gram matrix for every fold and decay."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -14,10 +15,9 @@ Design = Callable[[Positions], Floats]
 """Gives the features of the rows at some positions."""
 
 _CHUNK_ROWS, _PANEL = 4096, 1024
-_DECAYS = 4.0 ** np.arange(3, -10, -1)  # as shares of a row's squared length
+_STEPS = range(-9, 4)  # a decay is 4 to this power, times a row's squared length
 _JUDGES = 1000  # held-out rows are enough to choose one by
-_FIRST = 3  # the decay of 1
-_PRICE = 0.5  # nats, for each step from there: a few rows that are all right prove little
+_PRICE = 0.5  # nats, for each step from 0: a few rows that are all right prove little
 
 
 def ridge(
@@ -51,33 +51,29 @@ def ridge(
         for own_gram, own_pulls, _ in parts:
             gram, pulls = np.add(gram, own_gram, out=gram), pulls + own_pulls
         systems = [(np.subtract(gram, own, out=own), pulls - p, rows) for own, p, rows in parts]
-    unit = float(np.trace(gram)) / len(y)
+    unit, n_searched = float(np.trace(gram)) / len(y), np.searchsorted(ends, _JUDGES)
 
-    n_searched = np.searchsorted(ends, _JUDGES)
+    @cache
+    def output(step: int, fold: int) -> Floats:
+        own_gram, own_pulls, rows = systems[fold]
+        return rows @ solve(own_gram, own_pulls, unit * 4.0**step)
 
-    def outputs(step: int, which: slice) -> list[Floats]:
-        return [rows @ solve(a, b, unit * _DECAYS[step]) for a, b, rows in systems[which]]
+    @cache
+    def cost(step: int) -> float:
+        try:
+            searched = [output(step, fold) for fold in range(len(folds))[:n_searched]]
+        except LinAlgError:  # the decay is lost in rounding
+            return np.inf
+        return surprise(np.concatenate(searched)) + _PRICE * abs(step)
 
-    def walk(steps: range) -> Iterator[tuple[float, int, Floats]]:
-        """Try these decays in turn, until one does worse than the last, or is lost in rounding."""
-        last = np.inf
-        for step in steps:
-            try:
-                output = np.concatenate(outputs(step, slice(n_searched)))
-            except LinAlgError:
-                return
-            if (nats := surprise(output)) >= last:
-                return
-            last = nats
-            yield nats + _PRICE * abs(step - _FIRST), step, output
-
-    tried = list(walk(range(_FIRST, len(_DECAYS))))
-    tried += walk(range(_FIRST - 1, -1, -1)) if len(tried) < 2 else []
-    _, step, output = min(tried, key=lambda trial: trial[0])
-    output = np.concatenate([output, *outputs(step, slice(n_searched, None))])
+    step = 0
+    for way in -1, 1:
+        while step + way in _STEPS and cost(step + way) < cost(step):
+            step += way
+    outputs = np.concatenate([output(step, fold) for fold in range(len(folds))])
     systems.clear()  # they are as large as the Gram matrix
-    weight = solve(gram, pulls, unit * _DECAYS[step])
-    return z.T @ weight if is_wide else weight, output
+    weight = solve(gram, pulls, unit * 4.0**step)
+    return z.T @ weight if is_wide else weight, outputs
 
 
 def moments(design: Design, y: Floats, width: int, runner: Runner) -> tuple[Floats, Floats]:
