@@ -108,7 +108,7 @@ def test_gradient_equals_autograd(form, device):
         rows = Rows(runner, X, weight=weight).cached()
         objective, theta = Dictionary.start(rows, form, 0, rng)
         theta += runner.put(0.1 * rng.standard_normal(len(theta)))
-        loss = objective.descend(theta, [rows], record)["loss"]
+        loss = objective.descend(theta, [rows], [record])["loss"]
 
     parameters = objective.unpack(torch.tensor(to_numpy(theta)))
     atoms, free, log_gain, bias, offset = leaves = [p.requires_grad_() for p in parameters]

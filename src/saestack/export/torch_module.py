@@ -1,9 +1,8 @@
 """A model as a PyTorch module that can be trained further."""
 
-import operator
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import IO, Any
 
 from saestack.estimators.base import Estimator
@@ -16,14 +15,16 @@ try:
 except ImportError as error:
     raise ImportError("Export to PyTorch needs torch: install the 'torch' extra.") from error
 
+Linears = Callable[[Term], nn.Linear]
+
 _OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "@": operator.matmul,
-    ">": operator.gt,
-    ">=": operator.ge,
+    "+": torch.add,
+    "-": torch.sub,
+    "*": torch.mul,
+    "/": torch.div,
+    "@": torch.matmul,
+    ">": torch.gt,
+    ">=": torch.ge,
     "maximum": torch.clamp_min,
     "minimum": torch.clamp_max,
     "transpose": torch.t,
@@ -51,30 +52,37 @@ def to_torch(model: Estimator, *, encoded: bool = False) -> "TorchNetwork":
 
 def write_pt2(program: Program, stream: IO[bytes]) -> None:
     rows = torch.zeros(2, program.n_features, dtype=torch.float64)
-    module, shapes = _AllOutputs(TorchNetwork(program)), ({0: torch.export.Dim("rows")},)
+    module = TorchNetwork(program)
+    module.forward = module.outputs  # type: ignore[method-assign]  # all that the file keeps
+    shapes = ({0: torch.export.Dim("rows")},)
     torch.export.save(torch.export.export(module, (rows,), dynamic_shapes=shapes), stream)
 
 
-class _Steps(nn.Module):
-    """Runs some of a program's steps. Their arrays are its buffers and ``nn.Linear``s."""
+class Formula(nn.Module):
+    """Some steps of a program, such as an activation. Its arrays are buffers and ``nn.Linear``s."""
 
     as_weights: Tensor
 
     def __init__(
-        self, program: Program, steps: dict[str, Term], linear: Callable[[str, str], nn.Linear]
+        self, program: Program, steps: dict[str, Term], source: str, result: str, linear: Linears
     ) -> None:
         super().__init__()
-        self._steps = steps
+        self._steps, self._source, self._result = steps, source, result
         # Empty, but as buffers they follow the module's float(), double() and to().
         weights = torch.empty(0, dtype=getattr(torch, program.dtype.name))
         self.register_buffer("as_weights", weights, persistent=False)
         self.register_buffer("as_input", weights.double(), persistent=False)
         for term in (term for step in steps.values() for term in _terms(step)):
             if term.operation == "affine":
-                weight, bias = (array.name for array in term.operands[1:])
-                self.add_module(weight, linear(weight, bias))
+                self.add_module(term.operands[1].name, linear(term))
             elif term.operation == "array":
                 self.register_buffer(term.name, torch.tensor(program.arrays[term.name].copy()))
+
+    def forward(self, x: Tensor) -> Any:
+        return self._value(Term("name", self._result), {self._source: x})
+
+    def extra_repr(self) -> str:
+        return "" if self._modules else ", ".join(step.operation for step in self._steps.values())
 
     def _value(self, term: Operand, known: dict[str, Tensor]) -> Any:
         """`known` holds the value of some steps, and gains those that `term` needs."""
@@ -92,27 +100,17 @@ class _Steps(nn.Module):
             case "as_input" | "as_weights":
                 return self._value(term.operands[0], known).to(getattr(self, term.operation).dtype)
         values = [self._value(operand, known) for operand in term.operands]
-        floats = [place for place, value in enumerate(values) if _is_float(value)]
+        floats = [
+            place for place, v in enumerate(values) if torch.is_tensor(v) and v.is_floating_point()
+        ]
         computed = [place for place in floats if not term.operands[place].is_constant]
         for place in floats if computed else ():
-            values[place] = values[place].to(values[computed[0]].dtype)
+            if values[place].dtype != (dtype := values[computed[0]].dtype):  # torch traces casts
+                values[place] = values[place].to(dtype)
         return (_OPERATIONS.get(term.operation) or getattr(torch, term.operation))(*values)
 
 
-class Formula(_Steps):
-    """An activation function, or a layer of another kind than ``nn.Linear``."""
-
-    source: str
-    result: str
-
-    def forward(self, x: Tensor) -> Any:
-        return self._value(Term("name", self.result), {self.source: x})
-
-    def extra_repr(self) -> str:
-        return ", ".join(step.operation for step in self._steps.values())
-
-
-class TorchNetwork(_Steps):
+class TorchNetwork(Formula):
     """Takes rows in the data's units, and gives logits, targets or the reconstruction.
 
     Attributes
@@ -128,21 +126,18 @@ class TorchNetwork(_Steps):
     def __init__(self, program: Program) -> None:
         classes = program.arrays.get("classes")
         self.classes = None if classes is None else classes.tolist()
-        self._result = program.result
-        self._outputs = {"codes": "codes", "logits" if self.classes else self._result: self._result}
+        result = program.result
+        self._outputs = {"codes": "codes", "logits" if self.classes else result: result}
         self._outputs |= {n: n for n in program.outputs if n not in ("probabilities", "label")}
         steps = program.steps | {
             cuts[-1]: Term("part", Term("name", cuts[0]), Term("module", part))
             for part, cuts in program.parts.items()
         }
-        linear = cache(partial(_linear, program))
-        super().__init__(program, _needed(steps, list(self._outputs.values()), ()), linear)
+        linear = _linears(program)
+        super().__init__(program, _needed(steps, self._outputs.values(), ()), "X", result, linear)
         for part, cuts in program.parts.items():
             layers = (_modules(program, *ends, linear) for ends in pairwise(cuts))
-            self.add_module(part, nn.Sequential(*(each for layer in layers for each in layer)))
-
-    def forward(self, x: Tensor) -> Any:
-        return self._value(Term("name", self._result), {"X": x})
+            self.add_module(part, nn.Sequential(*chain.from_iterable(layers)))
 
     def encode(self, x: Tensor) -> Any:
         """Return the deepest codes, as the estimator's ``transform`` does."""
@@ -160,34 +155,20 @@ class TorchNetwork(_Steps):
         return {key: self._value(Term("name", name), known) for key, name in self._outputs.items()}
 
 
-class _AllOutputs(nn.Module):
-    """An exported program keeps only ``forward``, so this one gives everything."""
-
-    def __init__(self, network: TorchNetwork) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, x: Tensor) -> dict[str, Tensor]:
-        return self.network.outputs(x)
-
-
-def _modules(
-    program: Program, source: str, result: str, linear: Callable[[str, str], nn.Linear]
-) -> Iterator[nn.Module]:
+def _modules(program: Program, source: str, result: str, linear: Linears) -> Iterator[nn.Module]:
     """One layer: its ``nn.Linear`` if all else follows from that, and the rest as a formula."""
     steps = _needed(program.steps, [result], {source})
     name, first = next(iter(steps.items()), (source, Term("name", source)))
     is_linear = first.operation == "affine" and first.operands[0].operands == (source,)
     if is_linear and source not in _needed(program.steps, [result], {name}):
-        yield linear(first.operands[1].name, first.operands[2].name)
+        yield linear(steps.pop(name))
         source = name
-        del steps[name]
-    formula = Formula(program, steps, linear)
-    formula.source, formula.result = source, result
-    yield formula if steps else nn.Identity()
+    yield Formula(program, steps, source, result, linear) if steps else nn.Identity()
 
 
-def _needed(steps: dict[str, Term], results: list[str], given: Container[str]) -> dict[str, Term]:
+def _needed(
+    steps: dict[str, Term], results: Iterable[str], given: Container[str]
+) -> dict[str, Term]:
     """The steps that lead from the `given` ones to the `results`, in order."""
     wanted = set(results)
     for name in reversed(steps):
@@ -204,13 +185,14 @@ def _terms(term: Operand) -> Iterator[Term]:
             yield from _terms(operand)
 
 
-def _is_float(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_floating_point()
+def _linears(program: Program) -> Linears:
+    """Gives the ``nn.Linear`` of an affine term. Terms that share their arrays share it."""
 
+    @cache
+    def linear(weight: str, bias: str) -> nn.Linear:
+        layer = nn.Linear(*program.arrays[weight].shape, device="meta")  # draws no random numbers
+        layer.weight = nn.Parameter(torch.from_numpy(program.arrays[weight].T.copy()))
+        layer.bias = nn.Parameter(torch.from_numpy(program.arrays[bias].copy()))
+        return layer
 
-def _linear(program: Program, weight: str, bias: str) -> nn.Linear:
-    n_inputs, n_outputs = program.arrays[weight].shape
-    layer = nn.Linear(n_inputs, n_outputs, device="meta")  # draws no random numbers
-    layer.weight = nn.Parameter(torch.from_numpy(program.arrays[weight].T.copy()))
-    layer.bias = nn.Parameter(torch.from_numpy(program.arrays[bias].copy()))
-    return layer
+    return lambda affine: linear(*(array.name for array in affine.operands[1:]))

@@ -1,6 +1,6 @@
 """Weights as .npz or .mat, with the lines of NumPy or MATLAB that run them."""
 
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,66 +10,58 @@ from saestack.estimators.base import Estimator
 from saestack.export.models import program_of
 from saestack.export.program import Program, Term
 
-_SUM, _PRODUCT, _ATOM = range(3)
 _LARGEST_MAT_VARIABLE = 2**31  # bytes, in the version of the format that SciPy writes
 
 
-class _Spelling(NamedTuple):
-    python: str
-    matlab: str
-    """A formula, or else whole statements in which @ stands for the result."""
-    binding: int = _ATOM
-    """How tightly the result holds together."""
-    needs: tuple[int, ...] = ()
-    """How tightly each operand must, or else be put in brackets."""
-
-
-_SPELLING = {
-    "name": _Spelling("{}", "{}"),
-    "array": _Spelling('w["{}"]', "w.{}"),
-    "as_input": _Spelling("np.asarray({}, float)", "double({})"),
-    "+": _Spelling("{} + {}", "{} + {}", _SUM),
-    "-": _Spelling("{} - {}", "{} - {}", _SUM, (_SUM, _PRODUCT)),
-    "*": _Spelling("{} * {}", "{} .* {}", _PRODUCT, (_PRODUCT, _ATOM)),
-    "/": _Spelling("{} / {}", "{} ./ {}", _PRODUCT, (_PRODUCT, _ATOM)),
-    "@": _Spelling("{} @ {}", "{} * {}", _PRODUCT, (_PRODUCT, _ATOM)),
-    "affine": _Spelling("{} @ {} + {}", "{} * {} + {}", _SUM, (_PRODUCT, _ATOM, _ATOM)),
-    ">": _Spelling("{} > {}", "{} > {}", _SUM - 1),
-    ">=": _Spelling("{} >= {}", "{} >= {}", _SUM - 1),
-    "negative": _Spelling("-{}", "-{}", _SUM, (_ATOM,)),
-    "transpose": _Spelling("{}.T", "{}.'"),
-    "sigmoid": _Spelling("0.5 + 0.5 * np.tanh({} / 2)", "1 ./ (1 + exp(-{}))", _SUM, (_ATOM,)),
-    "relu": _Spelling("np.maximum({}, 0)", "max({}, 0)"),
-    "maximum": _Spelling("np.maximum({}, {})", "max({}, {})"),
-    "minimum": _Spelling("np.minimum({}, {})", "min({}, {})"),
-    "clip": _Spelling("np.clip({}, {}, {})", "min(max({}, {}), {})"),
-    "asinh": _Spelling("np.arcsinh({})", "asinh({})"),
-    "where": _Spelling("np.where({}, {}, {})", "choose({}, {}, {})"),
-    "plus_or_minus": _Spelling("np.where({}, 1, -1)", "2 * ({}) - 1", _SUM),
-    "row_max": _Spelling("np.max({}, 1, keepdims=True)", "max({}, [], 2)"),
-    "row_sum": _Spelling("np.sum({}, 1, keepdims=True)", "sum({}, 2)"),
-    "only_column": _Spelling("np.ravel({})", "{}"),
-    "columns": _Spelling("{}[:, {}]", "{}(:, {} + 1)", _ATOM, (_ATOM, _SUM)),
+_LANGUAGES = ("python", "matlab")
+# Each operation in both languages. In whole MATLAB statements, @ stands for the result.
+_INFIX = {
+    "+": ("{} + {}", "{} + {}"),
+    "-": ("{} - {}", "{} - {}"),
+    "*": ("{} * {}", "{} .* {}"),
+    "/": ("{} / {}", "{} ./ {}"),
+    "@": ("{} @ {}", "{} * {}"),
+    ">": ("{} > {}", "{} > {}"),
+    ">=": ("{} >= {}", "{} >= {}"),
+    "negative": ("-{}", "-{}"),
+    "affine": ("{} @ {} + {}", "{} * {} + {}"),
+    "sigmoid": ("0.5 + 0.5 * np.tanh({} / 2)", "1 ./ (1 + exp(-{}))"),
+    "plus_or_minus": ("np.where({}, 1, -1)", "2 * {} - 1"),
+}
+"""These get brackets within one another."""
+_SPELLING = _INFIX | {
+    "name": ("{}", "{}"),
+    "array": ('w["{}"]', "w.{}"),
+    "as_input": ("np.asarray({}, float)", "double({})"),
+    "transpose": ("{}.T", "{}.'"),
+    "relu": ("np.maximum({}, 0)", "max({}, 0)"),
+    "maximum": ("np.maximum({}, {})", "max({}, {})"),
+    "minimum": ("np.minimum({}, {})", "min({}, {})"),
+    "clip": ("np.clip({}, {}, {})", "min(max({}, {}), {})"),
+    "asinh": ("np.arcsinh({})", "asinh({})"),
+    "where": ("np.where({}, {}, {})", "choose({}, {}, {})"),
+    "row_max": ("np.max({}, 1, keepdims=True)", "max({}, [], 2)"),
+    "row_sum": ("np.sum({}, 1, keepdims=True)", "sum({}, 2)"),
+    "only_column": ("np.ravel({})", "{}"),
+    "columns": ("np.take({}, {}, 1)", "{}(:, {} + 1)"),
+    "join": ("np.hstack([{}, {}])", "horzcat({}, {})"),
+    "argmax": ("np.argmax({}, 1)", "[~, @] = max({}, [], 2)"),
+    "take": ("{}[{}]", "{}({})"),
     # Of the three axes (rows, places, filters), which MATLAB's products don't take.
-    "peaks": _Spelling("np.max({}, 1)", ""),
-    "flatten": _Spelling("np.reshape({}, (len(X), -1))", ""),
-    "join": _Spelling("np.hstack([{}, {}])", "horzcat({}, {})"),
+    "peaks": ("np.max({}, 1)", ""),
+    "flatten": ("np.reshape({}, (len(X), -1))", ""),
     # By rank, not by comparing with the kth value, which would keep every unit that ties with it.
-    "keep_largest": _Spelling(
+    "keep_largest": (
         "np.where(np.argsort(np.argsort(-{0})) < {1}, {0}, 0)",
         "[~, order] = sort(-{0}, 2);\n[~, place] = sort(order, 2);\n@ = {0} .* (place <= {1})",
     ),
-    "sum_of_rows": _Spelling(
+    "sum_of_rows": (
         "np.sum({1}[np.int64({0})], 1)",
         "reshape(sum(reshape({1}({0} + 1, :), size({0}, 1), size({0}, 2), []), 2), "
         "size({0}, 1), [])",
     ),
-    "argmax": _Spelling("np.argmax({}, 1)", "[~, @] = max({}, [], 2)"),
-    "take": _Spelling("{}[{}]", "{}({})"),
-} | {
-    name: _Spelling(f"np.{name}({{}})", f"{name}({{}})")
-    for name in ("abs", "exp", "isnan", "log", "sinh", "sqrt", "tanh")
 }
+"""Any other operation is the function of that name."""
 # MATLAB has no `where`. Its max skips NaN, which keeps a gap from spreading through the product.
 _CHOOSE = "choose = @(c, a, b) c .* a + (max(~c .* b, 0) + min(~c .* b, 0));"
 
@@ -87,7 +79,7 @@ def to_code(model: Estimator, language: str = "python", *, encoded: bool = False
     encoded : bool, default=False
         As in `export`.
     """
-    if language not in ("python", "matlab"):
+    if language not in _LANGUAGES:
         raise ValueError(f"language must be 'python' or 'matlab'; got {language!r}.")
     return _code(program_of(model, encoded), language)
 
@@ -123,7 +115,7 @@ def _for_matlab(name: str, array: NDArray[Any]) -> NDArray[Any]:
 def _code(program: Program, language: str) -> str:
     lines = []
     for name, term in program.steps.items():
-        formula = _spell(term, language, _SUM - 1)
+        formula = _spell(term, language)
         if language == "python":
             lines.append(f"{name} = {formula}")
         else:
@@ -133,15 +125,16 @@ def _code(program: Program, language: str) -> str:
     return f"{_CHOOSE}\n{code}" if "choose(" in code else code
 
 
-def _spell(term: Term | str | float, language: str, needed: int) -> str:
+def _spell(term: Term | str | float, language: str, is_within_infix: bool = False) -> str:
     if not isinstance(term, Term):
         return str(term)
-    if term.operation == "as_weights":  # these lines work in float64 throughout
-        return _spell(term.operands[0], language, needed)
-    spelling = _SPELLING[term.operation]
-    if not getattr(spelling, language):
+    name = term.operation
+    if name == "as_weights":  # these lines work in float64 throughout
+        return _spell(term.operands[0], language, is_within_infix)
+    spelling = _SPELLING.get(name, (f"np.{name}({{}})", f"{name}({{}})"))[
+        _LANGUAGES.index(language)
+    ]
+    if not spelling:
         raise ValueError("Sliding filters can't be exported to MATLAB. It can import .onnx files.")
-    needs = spelling.needs or (_SUM - 1,) * len(term.operands)
-    operands = [_spell(t, language, need) for t, need in zip(term.operands, needs, strict=True)]
-    text: str = getattr(spelling, language).format(*operands)
-    return f"({text})" if spelling.binding < needed else text
+    text = spelling.format(*(_spell(each, language, name in _INFIX) for each in term.operands))
+    return f"({text})" if is_within_infix and name in _INFIX else text

@@ -141,26 +141,28 @@ class Dictionary:
         return encoder.to_numpy(), decoder.to_numpy()
 
     def descend(
-        self, theta: Array, batches: Iterable[Rows], move: Callable[[str, int, Array, Array], None]
+        self, theta: Array, batches: Iterable[Rows], moves: Iterable[Callable[..., None]]
     ) -> Sums:
-        """For each batch, share out the rows to encode, then the units to `move`."""
+        """For each batch, share out the rows to encode, then the units to move."""
         xp, p = namespace(theta), self.unpack(theta)
         detectors = p.detectors().bfloat16() if self.form.mixed_precision else p.detectors()
 
-        def move_units(found: _Pass, by_unit: ByUnit, span: slice) -> None:
+        def move_units(
+            move: Callable[..., None], found: _Pass, by_unit: ByUnit, span: slice
+        ) -> None:
             for name, gradient in _unit_gradients(p, found, by_unit, span).items():
                 move(name, span.start, getattr(p, name)[span], gradient)
             detectors[span] = p.detectors(span)
 
         loss, weight, uses, energy = 0.0, 0.0, 0.0, 0.0
         n_levels = len(self.form.widths)
-        for batch in batches:
+        for batch, move in zip(batches, moves, strict=True):
             results = batch.map(partial(self._pass, p, detectors), self.n_units)
             passes, losses, weights = zip(*results, strict=True)
             found = _Pass.stack(passes)
             codes = found.codes
             spans = batch.runner.split(*p.atoms.shape) if xp is np else [slice(0, self.n_units)]
-            batch.runner.map(partial(move_units, found, ByUnit(codes, self.n_units)), spans)
+            batch.runner.map(partial(move_units, move, found, ByUnit(codes, self.n_units)), spans)
             bias_gradient = totals(codes._replace(values=found.delta), self.n_units)
             move("bias", 0, p.bias, bias_gradient[:, None])
             move("offset", 0, p.offset, column_sums(found.error[::n_levels])[None])

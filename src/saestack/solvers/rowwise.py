@@ -9,8 +9,8 @@ round's steps on its own part of the batches, and then their moves are joined.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -46,8 +46,8 @@ class Rate(NamedTuple):
 class PiecewiseProblem(Protocol):
     """A mean over rows, whose gradient comes in pieces so that each is used while in cache."""
 
-    def descend(self, theta: Array, batches: Iterable[Rows], move: Move) -> Sums:
-        """Call `move` on all of θ for each batch, and return a tally of what was seen."""
+    def descend(self, theta: Array, batches: Iterable[Rows], moves: Iterable[Move]) -> Sums:
+        """For each batch, call its move on all of θ, and return a tally of what was seen."""
 
     def settle(self, theta: Array, tallies: Sequence[Sums], leeway: float) -> dict[str, Array]:
         """End a round, given each worker's tally and their joint θ. Return J's mean terms.
@@ -76,38 +76,32 @@ class Schedule:
         return min(1.0, (1 - step / self.n_steps) / _WIND_DOWN)
 
 
-@dataclass
-class _Round:
-    schedule: Schedule
-    scale: float = 1.0
-    weight: float = 1.0
-    """That of the newest gradient in the mean squares."""
-    mean_squares: dict[tuple[str, int], Array] = field(default_factory=dict)
+def _round(
+    problem: PiecewiseProblem,
+    schedule: Schedule,
+    origin: Array,
+    steps: range,
+    batches: Iterable[Rows],
+) -> tuple[Array, Sums]:
+    xp, mean_squares = namespace(origin), dict[tuple[str, int], Array]()
 
-    def descend(
-        self, problem: PiecewiseProblem, origin: Array, steps: range, batches: Iterable[Rows]
-    ) -> tuple[Array, Sums]:
-        theta = namespace(origin).asarray(origin, copy=True)
-        return theta, problem.descend(theta, self._paced(steps, batches), self.move)
-
-    def _paced(self, steps: range, batches: Iterable[Rows]) -> Iterator[Rows]:
-        for count, (step, batch) in enumerate(zip(steps, batches, strict=True), 1):
-            self.scale, self.weight = self.schedule.scale(step), 1 / min(count, _MEMORY)
-            yield batch
-
-    def move(self, kind: str, first: int, values: Array, gradient: Array) -> None:
-        xp, rate = namespace(values), self.schedule.rates[kind]
+    def move(step: int, kind: str, first: int, values: Array, gradient: Array) -> None:
+        rate, scale = schedule.rates[kind], schedule.scale(step)
+        newest = 1 / min(step - steps.start + 1, _MEMORY)  # this gradient's share of the mean
         if rate.on_sphere:
             plus_product(gradient, values, -row_products(gradient, values), gradient)
-        square = self.weight * row_products(gradient, gradient)
-        square += (1 - self.weight) * self.mean_squares.get((kind, first), 0)
-        self.mean_squares[kind, first] = square
-        gradient *= self.scale * rate.length / xp.sqrt(square + 1e-20)
+        square = newest * row_products(gradient, gradient)
+        square += (1 - newest) * mean_squares.get((kind, first), 0)
+        mean_squares[kind, first] = square
+        gradient *= scale * rate.length / xp.sqrt(square + 1e-20)
         if rate.decay:
-            values *= 1 - self.scale * rate.decay
+            values *= 1 - scale * rate.decay
         values -= gradient
         if rate.on_sphere:
             values *= row_products(values, values) ** -0.5
+
+    theta = xp.asarray(origin, copy=True)
+    return theta, problem.descend(theta, batches, (partial(move, step) for step in steps))
 
 
 def _joined(origin: Array, ends: Sequence[Array]) -> Array:
@@ -133,7 +127,7 @@ def rowwise(
     batches = islice(rows.batches(schedule.batch_size, rng), done, None)
     while state.iteration < schedule.n_rounds:
         steps = schedule.steps(state.iteration)
-        work = partial(_Round(schedule).descend, problem, state.theta, steps)
+        work = partial(_round, problem, schedule, state.theta, steps)
         ends = rows.on_each_worker(work, islice(batches, len(steps)))
         thetas, tallies = zip(*ends, strict=True)
         theta = _joined(state.theta, thetas)
