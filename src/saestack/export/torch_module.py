@@ -190,7 +190,8 @@ def _linears(program: Program) -> Linears:
 
     @cache
     def linear(weight: str, bias: str) -> nn.Linear:
-        layer = nn.Linear(*program.arrays[weight].shape, device="meta")  # draws no random numbers
+        n_inputs, n_outputs = program.arrays[weight].shape
+        layer = nn.Linear(n_inputs, n_outputs, device="meta")  # draws no random numbers
         layer.weight = nn.Parameter(torch.from_numpy(program.arrays[weight].T.copy()))
         layer.bias = nn.Parameter(torch.from_numpy(program.arrays[bias].copy()))
         return layer
