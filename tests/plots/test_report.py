@@ -221,6 +221,8 @@ def test_bad_input_leaves_an_earlier_report_alone(report, tmp_path, digits):
     ]:
         with pytest.raises(ValueError, match=message):
             report(model, *given)
+    with pytest.raises(ValueError, match="row_names has 'id'"):
+        report(model, X, row_names="id")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
@@ -236,3 +238,26 @@ assert "matplotlib.pyplot" not in sys.modules
 assert matplotlib.rcParams["text.usetex"] and matplotlib.rcParams["font.size"] == 30
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_frames_local_clock_names_its_rows(report, sensors):
+    model, X, _ = sensors
+    times = pd.date_range("2024-03-13", periods=200, freq="h")
+    text = report(model, X.assign(time=times.strftime("%d.%m.%Y %H:%M"))).text
+    assert f"alarms begins at {times[160]}" in text
+
+
+def test_a_committee_says_whose_pictures_they_are_and_lists_no_id(report):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["flow", "heat"])
+    X["row_id"] = [f"r{n}" for n in range(60)]
+    text = report(saestack.AutoencoderRegressor(**QUICK).fit(X, X["flow"]), X, X["flow"]).text
+    assert "What its stack learnt" in text
+    assert re.search(r"Share flow [\d.]+%", text)
+    assert "row_id 0.0%" not in text
+
+
+def test_filters_get_a_report_that_says_why_it_has_no_score(report):
+    X = np.random.default_rng(0).normal(size=(30, 24))
+    page = report(saestack.PatchAutoencoder(2, signal_shape=(12, 2), max_iter=1).fit(X), X)
+    assert "A PatchAutoencoder has no score." in page.text
+    assert "Each curve is the shape" in page.text

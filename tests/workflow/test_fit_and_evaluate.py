@@ -193,3 +193,41 @@ def test_a_slip_does_not_flatter_the_model_beside_its_baselines(rng):
     with pytest.warns(TargetWarning, match="slip"):
         found = saestack.fit(table, y, split="last", **QUICK).evaluation_
     assert min(found.baseline_scores.values()) > 0.8
+
+
+def test_replicates_stay_on_one_side_unless_the_split_is_named(rng):
+    specimen = rng.permutation(np.repeat(np.arange(60), 4))
+    table = noise(rng, 60, 6).iloc[specimen]
+    y = rng.normal(size=60)[specimen] + 0.05 * rng.normal(size=240)
+    scores = [
+        saestack.fit(table, y, split=split, **QUICK).evaluation_.baseline_scores["boosted trees"]
+        for split in (None, "random")
+    ]
+    assert scores[0] < 0.2 < 0.5 < scores[1]
+
+
+def test_pca_of_counts_is_scored_in_the_units_that_the_model_is(rng):
+    rates = rng.gamma(0.3, 0.4, 300) * np.exp(rng.normal(0, 0.6, (3, 300)))
+    counts = rng.poisson(rates[rng.integers(3, size=400)] * rng.lognormal(0, 0.4, (400, 1)))
+    found = saestack.fit(pd.DataFrame(counts), layers=8, scaling="counts").evaluation_
+    assert found.score == pytest.approx(found.baseline_score, abs=0.05)
+
+
+@pytest.mark.parametrize("is_useless", [True, False])
+def test_a_classifier_is_called_useless_only_if_it_is(is_useless, rare, rng, caplog):
+    caplog.set_level("INFO", "saestack")
+    y = rng.choice(["bad", "good"], 1000) if is_useless else rare["y"]
+    saestack.fit(rare.assign(y=y), "y", **QUICK)
+    assert ("no better than a guess" in caplog.text) == is_useless
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_clock_that_fit_sets_aside_needs_no_warning(rng):
+    log = noise(rng, 60, 2).assign(time=pd.date_range("2024", periods=60, freq="h"))
+    saestack.fit(log, window=2, layers=2, max_iter=5, holdout=0)
+
+
+def test_a_model_without_a_score_is_refused_before_any_reading(rng):
+    model = saestack.PatchAutoencoder(2, max_iter=0).fit(noise(rng, 20, 16))
+    with pytest.raises(ValueError, match="PatchAutoencoder has no score"):
+        saestack.evaluate(model, "nowhere.csv")

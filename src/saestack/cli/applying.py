@@ -52,7 +52,7 @@ class Batch:
             check_writable(output, inputs=files_of(model, data, past))
         self.model = load(model).set_output(transform="default")
         self.matcher = Matcher.of(self.model, Source.take(data, options))
-        self.live = Live(self.model, persist=persist)
+        self.live, self.source = Live(self.model, persist=persist), self.matcher.source
         self.output, self.keep, self.options, self.n_rows = output, keep, options, 0
         self.suffix = output.suffix.lower() if output else ".csv"
         if past is not None:
@@ -65,10 +65,8 @@ class Batch:
         """Write a job's frames as one table, after the copied columns."""
         if self.output is not None:
             writing.check_table_path(self.output)
-            source = self.matcher.source
-            writing.check_room(
-                self.output, width, partial(count_rows, source.data, **source.reading)
-            )
+            n_rows = partial(count_rows, self.source.data, **self.source.reading)
+            writing.check_room(self.output, width, n_rows)
         with self.piped(), self.run(job, width) as chunks:
             writing.write_table((_side_by_side(*chunk) for chunk in chunks), self.output)
 
@@ -78,7 +76,7 @@ class Batch:
     @contextmanager
     def run(self, job: Job, width: int = 0) -> Iterator[Iterator[Result]]:
         """Give the results to be written, in chunks that suit `width` values a row."""
-        apply, source = partial(self._apply, job), self.matcher.source
+        apply, source = partial(self._apply, job), self.source
         with cluster.connected(source.scheduler):
             results: Iterator[Result] = map(apply, self.matcher.chunks(width, self.keep))
             if source.scheduler:  # workers need pieces that can be read and used apart
@@ -120,7 +118,7 @@ def predict(per_recording: bool = False, **given: Any) -> None:
             positive, cut = binary_cut(batch.model, given["threshold"])
             note(f"Predicting '{batch.model.classes_[positive]}' from a probability of {cut:g} up.")
         batch.write(partial(predictions, **batch.options), batch.model.network_.sizes[-1])
-    elif not batch.matcher.source.reading["segment"]:
+    elif not batch.source.reading["segment"]:
         raise ValueError("--per-recording is for recordings that are cut into segments.")
     elif batch.keep or batch.live.persist > 1 or batch.options.keys() - {"probabilities"}:
         raise ValueError("Of the options for single rows, --per-recording takes only --scores.")
@@ -174,7 +172,7 @@ def _active_units(codes: sparse.csr_array, k: int) -> pd.DataFrame:
 
 def reconstruct(pictures: Path | None = None, **given: Any) -> None:
     batch = Batch(**given)
-    columns, options = batch.matcher.columns, batch.matcher.source.reading
+    columns, options = batch.matcher.columns, batch.source.reading
     if not hasattr(batch.model, "reconstruct"):
         raise ValueError("This model has no decoders. To reconstruct, fit with --task features.")
     if pictures is None:

@@ -86,7 +86,7 @@ def _outputs(folder: Path, *names: str, inputs: Sequence[Path] = ()) -> list[Pat
     return [folder / name for name in names]
 
 
-def _train(model: Estimator, X: Floats, y: Floats | None = None) -> None:
+def _train(model: Estimator, X: Floats, y: object = None) -> None:
     began = time.perf_counter()
     model.set_params(verbose=sys.stderr.isatty()).fit(X, y).set_params(verbose=False)
     say("Model", f"{describe(model)}, trained in {time.perf_counter() - began:.1f} s")

@@ -109,9 +109,9 @@ def _results(scene: Scene) -> Cards:
         if is_pictures and np.not_equal(*scene.classes[1:]).any():
             yield _picture("The surest mistakes", partial(plots.worst_rows, *given), 3.2)
     elif scene.task == "regress" and scene.main_score is not None:
-        errors = plots.trend if scene.is_log else plots.residuals
+        errors = ("Course of", plots.trend) if scene.is_log else ("Errors in", plots.residuals)
         for target, name in enumerate(scene.targets[0][:_MOST_TARGETS]):
-            for title, draw in ("Predictions of", plots.predictions), ("Errors in", errors):
+            for title, draw in ("Predictions of", plots.predictions), errors:
                 yield _picture(f"{title} {shorten(name, 40)}", partial(draw, *given, target=target))
         yield tables.targets(scene)
     elif scene.task == "outliers":
@@ -129,14 +129,14 @@ def _features(scene: Scene) -> Cards:
     height = 4.2 if kind == "tiles" else 3.6
     if scene.is_top_k and (scene.is_named or kind != "tiles"):
         yield tables.dictionary(scene)
-    is_embedding = scene.is_top_k and kind == "columns" and not hasattr(model, "feature_names_in_")
+    is_embedding = scene.is_top_k and kind == "columns" and scene.features.names[0] == "column 0"
     for layer in () if is_embedding else sorted({0, len(model.hidden_layer_sizes_) - 1}):
         gallery = partial(plots.filters, scene.given, layer, image_shape=shape, kind=kind)
         yield _picture(f"What layer {layer + 1} looks for", gallery, height)
     yield _picture("Map of the codes", partial(plots.code_map, model, scene), height)
     if hasattr(model, "reconstruct") or model.layers_:
         yield _picture("Reconstructions", partial(plots.reconstructions, model, scene), height)
-    if kind == "tiles" or (scene.is_named and not scene.is_top_k):
+    if kind == "tiles" or (scene.is_named and scene.task == "features" and not scene.is_top_k):
         strongest = partial(plots.strongest_rows, model, scene, units=10)
         yield _picture("Each unit's rows", strongest, height)
 

@@ -51,10 +51,11 @@ class Scene(Outcome):
             row_names = frame.index if own is None else own
         row_names = row_names.ravel() if isinstance(row_names, np.ndarray) else row_names
         names = range(self.n_rows) if row_names is None else row_names
-        self.row_names = pd.Index(names, tupleize_cols=False)
         for name, given in ("y", y), ("row_names", names):
-            if given is not None and len(given) != self.n_rows:
-                raise ValueError(f"X has {self.n_rows:,} rows, but {name} has {len(given):,}.")
+            length = len(given) if pd.api.types.is_list_like(given) else repr(given)
+            if given is not None and length != self.n_rows:
+                raise ValueError(f"X has {self.n_rows:,} rows, but {name} has {length}.")
+        self.row_names = pd.Index(names, tupleize_cols=False)
         self.is_named = self.row_names.inferred_type != "integer" or self.row_names.hasnans
         size = min(self.n_rows, _SAMPLE_ROWS, max(_SAMPLE_CELLS // self.n_columns, 100))
         self.sample_index = np.random.default_rng(0).choice(self.n_rows, size, replace=False)

@@ -78,11 +78,13 @@ def _about_score(found: Evaluation, spell: Spell) -> Advice:
 
 
 def _about_rows(outcome: Outcome, held_out: Evaluation | None, here: Evaluation) -> Advice:
-    guess, chance = outcome.guess
-    if chance < 1 and here.score <= chance + here.noise:
+    # Accuracy can't tell a useless model from a good one of rare classes, but ROC AUC can.
+    area = here.scores.get("roc_auc")
+    gain = area - 0.5 if isinstance(area, float) else here.score - outcome.guess[1]
+    if gain <= 0.1 and here.score < 1:
         remedy = "Check that these rows are like the training rows, and line up with any labels."
-        yield f"The model does little or no better than {guess}.", remedy
-    margin, layers = 0.05 + 4 * here.noise, outcome.model.diagnostics_
+        yield "The model does little or no better than a guess.", remedy
+    margin, layers = 0.05 + 2 * (here.noise + (held_out or here).noise), outcome.model.diagnostics_
     if held_out and here.score < held_out.score - margin:
         remedy = "Check their units, or fit again with some rows like them."
         yield f"On these rows, the score drops to {as_text(here.metric, here.score)}.", remedy

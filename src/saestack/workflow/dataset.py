@@ -15,14 +15,8 @@ from saestack.data.targets import has_target
 from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import ParameterError, TargetWarning
 from saestack.network.patches import Shape
-from saestack.workflow import suspicions, tasks
-from saestack.workflow.loading import (
-    TIME_INDEX,
-    Source,
-    TableOrPath,
-    whole_rows,
-    with_typed_classes,
-)
+from saestack.workflow import loading, suspicions, tasks
+from saestack.workflow.loading import TIME_INDEX, Source, TableOrPath
 from saestack.workflow.matching import FILE_COLUMNS, Matcher
 from saestack.workflow.messages import count, note, say
 from saestack.workflow.request import Request
@@ -43,26 +37,52 @@ class Dataset:
     value, and the past that its window needs. `record` has the attributes to leave in the model.
     """
 
+    columns: ColumnEncoder
+
     def __init__(self, request: Request) -> None:
-        self.table = table = request.read(has_windows=request.window > 1)
-        say("Read", request.describe(table))
-        frame, targets, target = table.frame, table.labels, list(request.target)
-        if target and targets is None:
-            targets = table.whole(target := request.pick(frame, target))
-        self.group = None if request.group is None else request.pick(frame, [str(request.group)])[0]
-        self.groups: Positions | None = None
-        if self.group is not None:
-            self.groups = table.whole([self.group])[self.group].factorize(use_na_sentinel=False)[0]
+        self.request, self.table = request, request.read(has_windows=request.window > 1)
+        say("Read", request.describe(table := self.table))
+        targets, named = table.labels, list(request.target)
+        if named and targets is None:
+            targets = table.whole(named := request.pick(table.frame, named))
         task = request.task or ("outliers" if request.normal_label is not None else None)
+        self._learn_columns(named, targets, is_log=task == "outliers" or request.window > 1)
+        task = task or ("features" if "k" in request.settings else None)
+        is_labelled = self._set_task(task, targets)
+        if request.window > 1:
+            self.columns = WindowEncoder.over(self.columns, request.window, self.group, table.frame)
+        self.is_whole = loading.whole_rows(self.columns, table)
+        self.is_scorable = self.is_whole & is_labelled
+        self.is_outlier = self.is_scorable & (self.task == "outliers" and self.y == 1)
+        self.normal_rows = np.flatnonzero(self.is_scorable & ~self.is_outlier)
+        self.unlabelled = [] if request.unlabeled is None else [self._read_more(request.unlabeled)]
+
+    @property
+    def shape(self) -> dict[str, Shape]:
+        """The parameter that tells an estimator of the pictures or signals in the rows, if any."""
+        image, signal = self.reading.get("image_shape"), self.table.signal_shape
+        if image and np.prod(image[2:]) <= _MOST_COLOURS:  # else its channels may come first
+            return {"image_shape": image}
+        is_signal = signal and np.prod(signal) == len(self.columns.feature_names)
+        return {"signal_shape": signal} if signal and is_signal else {}
+
+    def _learn_columns(self, named: list[str], targets: pd.DataFrame | None, is_log: bool) -> None:
+        """Settle the features and groups, and how later files are to be read."""
+        request, table, frame = self.request, self.table, self.table.frame
+        self.group: str | None = None
+        self.groups: Positions | None = None
+        if request.group is not None:
+            (self.group,) = request.pick(frame, [str(request.group)])
+            self.groups = table.whole([self.group])[self.group].factorize(use_na_sentinel=False)[0]
         dropped = request.pick(frame, request.drop)
         others = [*dropped, *(() if targets is None else targets), self.group, *FILE_COLUMNS]
         inputs = frame.drop(columns=[*others, *table.annotations], errors="ignore")
-        self.roles = _roles(request, inputs, is_log=task == "outliers" or request.window > 1)
+        self.roles = _roles(request, inputs, is_log=is_log)
         self.columns = columns = ColumnEncoder.learn(inputs, self.roles, request.missing)
         say("Columns", columns.describe())
         self.reading: dict[str, Any] = {
             "columns": [name for name in frame.columns.tolist() if name not in FILE_COLUMNS],
-            "target": target,
+            "target": named,
             "drop": dropped,
             "group": self.group,
             "clock": (clock := find_clock(inputs, or_elapsed=False)) and clock.name,
@@ -72,60 +92,38 @@ class Dataset:
             "variable": request.reading.get("variable"),
             "segment": table.signal_shape and table.signal_shape[0],
             "unlabeled_label": request.unlabeled_label,
-            "image_shape": (shape := _image_shape(request, table, columns)),
         }
         self.record: dict[str, object] = {"reading_": self.reading}
-        if shape:
-            self.record["image_shape_"] = shape
-            is_folder = ID_COLUMN in frame
-            self.reading["levels"] = None if is_folder else _levels(columns.encode(frame[:1000]))
+        if shape := _image_shape(request, table, columns):
+            self.record["image_shape_"] = self.reading["image_shape"] = shape
+            if ID_COLUMN not in frame:
+                self.reading["levels"] = _levels(columns.encode(frame[:1000]))
         elif targets is None and not table.signal_shape:
             suspicions.warn_if_transposed(columns, frame)
-        task = task or ("features" if "k" in request.settings else None)
+
+    def _set_task(self, task: tasks.Task | None, targets: pd.DataFrame | None) -> Mask:
+        """Settle the task and `y`, and mark the rows that have any target which it needs."""
+        request, table = self.request, self.table
         self.task: tasks.Task = task or "features"
-        self.target_names: list[str] = []
         self.y: tasks.Targets = np.zeros(table.n_rows, np.int8)
-        is_labelled: Mask = np.ones(table.n_rows, bool)
+        self.target_names: list[str] = []
         if targets is not None and task != "features":
-            is_labelled = self._take_targets(
-                request, task, tasks.with_gaps(targets, request.missing)
-            )
-        elif task in _WITHOUT_TARGETS:
-            say("Task", _WITHOUT_TARGETS[task])
-        else:
-            raise ParameterError(
-                f"To {task} needs a target: a column, or a file of them.", "target"
-            )
-        if targets is None and not task and (spare := [*table.variables, *table.annotations[1:]]):
+            return self._take_targets(task, tasks.with_gaps(targets, request.missing))
+        if task not in _WITHOUT_TARGETS:
+            raise ParameterError(f"To {task} needs a target: a column, or a file.", "target")
+        say("Task", _WITHOUT_TARGETS[task])
+        if not task and (spare := [*table.variables, *table.annotations[1:]]):
             note(f"{request} also holds {list_names(spare)}, any of which may be the target.")
-        if request.window > 1:
-            self.columns = WindowEncoder.over(columns, request.window, self.group, frame)
-        self.is_whole = whole_rows(self.columns, table)
-        self.is_scorable = self.is_whole & is_labelled
-        self.is_outlier = self.is_scorable & (self.task == "outliers" and self.y == 1)
-        self.normal_rows = np.flatnonzero(self.is_scorable & ~self.is_outlier)
-        more = [] if request.unlabeled is None else [request.unlabeled]
-        self.unlabelled = [self._read_unlabelled(request, data) for data in more]
+        return np.ones(table.n_rows, bool)
 
-    @property
-    def shape(self) -> dict[str, Shape]:
-        """The parameter that tells an estimator of the pictures or signals in the rows, if any."""
-        image, signal = self.reading["image_shape"], self.table.signal_shape
-        if image and np.prod(image[2:]) <= _MOST_COLOURS:  # else its channels may come first
-            return {"image_shape": image}
-        is_signal = signal and np.prod(signal) == len(self.columns.feature_names)
-        return {"signal_shape": signal} if signal and is_signal else {}
-
-    def _take_targets(
-        self, request: Request, task: tasks.Task | None, targets: pd.DataFrame
-    ) -> Mask:
-        """Settle the task and `y`, and mark the labelled rows."""
+    def _take_targets(self, task: tasks.Task | None, targets: pd.DataFrame) -> Mask:
+        request, sample = self.request, self.table.frame
         self.record["target_names_"] = self.target_names = targets.columns.tolist()
         is_labelled = has_target(targets, request.unlabeled_label)
         known, names, why = targets[is_labelled], list_names(self.target_names), ""
         if not len(known):
             raise ValueError(f"No row has a value for the target {names}.")
-        typed = with_typed_classes("classify", self.table, targets)[is_labelled]
+        typed = loading.with_typed_classes("classify", self.table, targets)[is_labelled]
         if task is None:
             task, why = tasks.choose_task(known, typed.iloc[:, 0].nunique())
         normal, doing = request.normal_label, f"regress {names}"
@@ -151,13 +149,12 @@ class Dataset:
         say("Task", f"{doing}, since {why}" if why else doing)
         if n_unlabelled := len(targets) - len(known):
             say("Labels", f"{len(known):,} rows have a target; {n_unlabelled:,} unlabelled")
-        frame = self.table.frame
-        suspicions.warn_of_giveaways(
-            self.columns, frame, self.y[frame.index], is_labelled[frame.index]
-        )
+        rows = sample.index  # which of a streamed table are not all
+        suspicions.warn_of_giveaways(self.columns, sample, self.y[rows], is_labelled[rows])
         return is_labelled
 
-    def _read_unlabelled(self, request: Request, data: TableOrPath) -> Table:
+    def _read_more(self, data: TableOrPath) -> Table:
+        request = self.request
         # It is usually a second export of the same kind, but has its own sheets and variables.
         alike = {k: v for k, v in request.reading.items() if k not in ("sheet", "variable")}
         source = Source(data, scheduler=request.scheduler, reading=alike)

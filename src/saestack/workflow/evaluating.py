@@ -53,7 +53,8 @@ def evaluate(
     source = Source.take(data, options)
     for unknown in options:
         raise ParameterError(f"evaluate has no option {unknown!r}.", unknown)
-    if (task := tasks.task_of(model)) == "features" and not hasattr(model, "score"):
+    columns, task = columns_of(model), tasks.task_of(model)
+    if task == "features" and not hasattr(model, "score"):
         raise ValueError(f"A {type(model).__name__} has no score. Encode or reconstruct with it.")
     table, rows, y = read_known(model, source)
     if y is None and task != "features":
@@ -62,7 +63,7 @@ def evaluate(
         raise ParameterError(f"{source} {lacks} to score against.", "target")
     address = source.scheduler if table.stream else None
     with cluster.connected(address):
-        X = cluster.placed(loading.features_of(columns_of(model), table, rows), address)
+        X = cluster.placed(loading.features_of(columns, table, rows), address)
         X = X if isinstance(X, np.ndarray) else model._watched(X, None)  # or it was looked at
         outcome = Outcome(model, Encoded(X, None), y, threshold)
         if task == "classify":

@@ -99,9 +99,9 @@ class Training:
         self.request, self.data = request, Dataset(request)
         self.final = request.estimator(self.data.task, self.data.shape)
         self._require_memory()
-        group_by_repeating_id(self.data, request)
+        group_by_repeating_id(self.data)
         has_score = self.data.task != "features" or hasattr(self.final, "score")
-        self.split = choose_split(self.data, request) if has_score else None
+        self.split = choose_split(self.data) if has_score else None
         self.scored = clone(self.final)
         if paths := request.checkpoints:
             self.scored.set_params(checkpoint=paths[0])

@@ -95,14 +95,14 @@ class Source:
         Targets that aren't among its columns come as ``Table.labels``.
         """
         labels, target, variables = _as_path(self.labels), self.target, self.variables
-        if self.path is None:
+        if (path := self.path) is None:
             frame, index = as_frame(self.data), getattr(self.data, "index", None)
             if isinstance(index, pd.DatetimeIndex) and TIME_INDEX not in frame:
                 frame[TIME_INDEX] = index
             table = Table(frame, labels=labels and read_labels(labels))
         elif target and set(target) <= set(variables):
-            options, holder = self._reader_options(self.path, has_windows), self.paths[-1]
-            table = read_table(self.path, labels=holder, label_variable=target[0], **options)
+            options, holder = self._reader_options(path, has_windows), self.paths[-1]
+            table = read_table(path, labels=holder, label_variable=target[0], **options)
             more = [read_labels(holder, variable=name) for name in target[1:]]
             if any(len(each) != table.n_rows for each in more):
                 raise ValueError(f"The variables {list_names(target)} differ in their rows.")
@@ -110,9 +110,7 @@ class Source:
         elif labels and target and variables:
             raise ValueError(f"{labels} has no variable {target[0]!r}: {list_names(variables)}.")
         else:
-            table = read_table(
-                self.path, labels=labels, **self._reader_options(self.path, has_windows)
-            )
+            table = read_table(path, labels=labels, **self._reader_options(path, has_windows))
         if self.labels is None:
             return table
         found: pd.DataFrame = as_frame(self.labels, "label") if labels is None else table.labels

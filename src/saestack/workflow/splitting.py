@@ -19,7 +19,6 @@ from saestack.training.holdout import end_has_every_class, held_out_mask
 from saestack.workflow.dataset import Dataset
 from saestack.workflow.loading import features_of, few_enough
 from saestack.workflow.messages import note, say
-from saestack.workflow.request import Request
 
 _SUBJECT = re.compile(
     r"(?i)(patient|subject|participant|person|donor|animal|customer|user|speaker|specimen)"
@@ -36,11 +35,11 @@ class Split(NamedTuple):
     """Which rows are held, in words."""
 
 
-def choose_split(data: Dataset, request: Request) -> Split | None:
+def choose_split(data: Dataset) -> Split | None:
     """Return the rows to train on and those to score on, or None if there is to be no score."""
+    request, rows = data.request, data.normal_rows
     if not request.holdout or (data.task == "outliers" and not data.target_names):
         return None
-    rows = data.normal_rows
     if len(rows) < _FEWEST_TO_SPLIT:
         say("Score", f"none, since there are too few rows to split: {len(rows)}")
         return None
@@ -50,7 +49,9 @@ def choose_split(data: Dataset, request: Request) -> Split | None:
     if request.group is None and not how:
         how = "runs" if request.window > 1 else _natural_split(data, x, classes)
     if groups is None and data.table.stream is None:
-        originals = find_originals(x)  # whatever their targets: those of replicates differ
+        # Replicates differ in their targets. Whoever names the split keeps only true copies whole.
+        y = data.y[rows] if classes is None else classes
+        originals = find_originals(Rows(x.runner, x.x, y) if request.split else x)
     if originals is not None:
         n_copies = np.count_nonzero(originals != np.arange(len(rows)))
         note(f"{n_copies:,} rows repeat others, so each is held out or kept with its twin.")
@@ -97,12 +98,11 @@ def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
     return how
 
 
-def group_by_repeating_id(data: Dataset, request: Request) -> None:
+def group_by_repeating_id(data: Dataset) -> None:
     """Set the groups by a column, such as patient_id, that gives several rows to each of many."""
-    if request.group is not None or request.split:
+    if data.request.group is not None or data.request.split:
         return
-    rows, has_windows = data.normal_rows, request.window > 1
-    frame = data.table.frame
+    frame, rows, has_windows = data.table.frame, data.normal_rows, data.request.window > 1
     others = (name for name in frame.columns.tolist() if name not in data.target_names)
     names = [name for name in others if is_id_name(name) or _SUBJECT.fullmatch(name)]
     for name in sorted(names, key=lambda name: frame[name].nunique()):  # patients, then visits
@@ -117,10 +117,8 @@ def group_by_repeating_id(data: Dataset, request: Request) -> None:
         can_spare = data.task != "classify" or scored.groupby(data.y[rows]).nunique().min() > 1
         is_feature = name in data.columns.used_names
         if can_spare and not has_windows and (n_groups > _FEW_GROUPS or not is_feature):
-            note(
-                f"Column {name!r} repeats, so whole groups of it are held out. If new rows "
-                "will have these same ones, choose the random split."
-            )
+            message = f"Column {name!r} repeats, so whole groups of it are held out. If new rows "
+            note(f"{message}will have these same ones, choose the random split.")
             data.group, data.groups = name, codes
             return
         if is_feature and not has_windows:
