@@ -61,7 +61,7 @@ def comparison(found: Evaluation) -> Iterator[str]:
     relation = "beats" if gain > found.noise else "is about level with"
     relation = "falls short of" if gain < -found.noise else relation
     if rival:
-        yield f"The model {relation} the best baseline, {rival}, at {as_text(found.metric, score)}."
+        yield f"The model {relation} the baseline, {rival}, at {as_text(found.metric, score)}."
     if found.metric == "variance_explained" and -found.score < gain < 0:
         yield "That is usual: sparse codes give up some variance for features that stand alone."
     if found.metric == "roc_auc":

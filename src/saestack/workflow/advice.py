@@ -14,8 +14,7 @@ Advice = Iterator[tuple[str, str]]
 Spell = Callable[..., str]
 """How the reader would write a setting, or a setting with a value."""
 
-_FEW_ROWS = 50
-_TOO_GOOD = {"accuracy": 0.995, "r2": 0.999}
+_FEW_ROWS, _TOO_GOOD = 50, 0.999
 
 
 def in_python(parameter: str, value: object = None) -> str:
@@ -72,7 +71,7 @@ def _about_score(found: Evaluation, spell: Spell) -> Advice:
         yield "Fine-tuning made the score worse.", remedy
     if found.n_rows < _FEW_ROWS:
         yield f"The score rests on only {count(found.n_rows, 'row')}.", "Take it as rough."
-    elif found.score > _TOO_GOOD.get(found.metric, 1):
+    elif found.score > _TOO_GOOD and found.metric in ("accuracy", "r2"):
         remedy = "Check that no column gives the answer away, and that these rows are new to it."
         yield "The model is all but perfect, which is rare on new rows.", remedy
 
