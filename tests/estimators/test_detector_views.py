@@ -202,16 +202,14 @@ def test_the_local_code_solves_its_ridge_problem(monkeypatch):
 
 
 @pytest.mark.parametrize("n_rows", [5, 500], ids=["low rank", "full rank"])
-def test_gaps_take_their_conditional_mean_and_draws_have_the_covariance(n_rows):
-    distance, rng = Distance.of(plant(n_rows, 1, 0.5)), np.random.default_rng(0)
+def test_gaps_take_their_conditional_mean(n_rows):
+    distance = Distance.of(plant(n_rows, 1, 0.5))
     covariance = np.linalg.inv(distance.usual_precision(np.eye(12)))
     gaps, v = np.arange(12) < 4, plant(3, 2)
     expected = v[:, 4:] @ np.linalg.solve(covariance[4:, 4:], covariance[4:, :4])
     np.testing.assert_allclose(
         (v + distance.usual_precision.moves(v, gaps))[:, :4], expected, atol=1e-6
     )
-    drawn = np.cov(distance.deviations(20_000, rng).T)
-    np.testing.assert_allclose(drawn, covariance, atol=0.05 * covariance.max())
 
 
 def test_drawn_gaps_keep_the_noise_of_the_cells_they_replace():

@@ -69,6 +69,12 @@ def test_curved_relations_are_filled_far_better_than_by_the_median():
     assert model.errors_["numbers"] == pytest.approx((rmse, 1), abs=0.15)
 
 
+def test_the_error_is_sound_when_the_held_out_rows_are_alike_in_a_column():
+    X = curved(200)
+    X[:, :5] = np.append([7.7, -5], [0.3] * 198)[:, None] + np.arange(5) / 7
+    assert all(imputer(random_state=s, max_iter=1).fit(X).errors_["numbers"][0] < 2 for s in (0, 1))
+
+
 def test_far_more_columns_than_rows_are_filled():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 2)) @ rng.normal(size=(2, 600))

@@ -159,6 +159,14 @@ def test_false_alarms_on_fresh_runs_of_a_drifting_process_are_as_asked(log, wind
     assert [stage.name for stage in models[0].stages_] == ["layer 1"]
 
 
+def test_a_counter_in_a_log_is_not_held_against_later_rows():
+    rng = np.random.default_rng(0)
+    log = np.column_stack([mixed_log(1500, rng), rng.random(1500).cumsum()])
+    model, later = detector(max_iter=10).fit(log[:500]), log[1000:]
+    assert (model.predict(later) == -1).mean() < 0.2
+    assert (model.predict(later + 8 * np.eye(15)[0]) == -1).mean() > 0.9
+
+
 def test_a_long_log_is_thinned_for_the_trials():
     rng = np.random.default_rng(0)
     fresh = np.vstack([drifting(2, [600] * 8, rng) for _ in range(500)])

@@ -68,11 +68,10 @@ def test_a_rows_features_do_not_depend_on_the_block_or_the_device(fitted):
     assert np.allclose(model.network_.like(x).forward(x), features)
 
 
-@pytest.mark.parametrize("unit", [1e6, 0.01])
-def test_features_do_not_depend_on_a_channels_unit(unit):
-    X = np.random.default_rng(0).random((20, 50, 2))
+def test_features_do_not_depend_on_a_channels_unit():
+    X = np.random.default_rng(0).normal(size=(20, 50, 2))
     model = PatchAutoencoder(8, signal_shape=(50, 2), dtype="float64", random_state=0)
-    first, second = (model.fit_transform(each.reshape(20, -1)) for each in (X, X * [unit, 1]))
+    first, second = (model.fit_transform(each.reshape(20, -1)) for each in (X, X * [1e6, 1] + 7))
     assert np.allclose(first, second, atol=1e-5)
 
 

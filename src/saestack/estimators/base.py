@@ -267,7 +267,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _learn_scaling(self, raw: Rows, bounds: Bounds) -> Scaling:
         if (shape := self._shape(raw.n_columns)) and self.scaling == "auto":
-            return scaling_by_channel(raw, bounds, shape)
+            return scaling_by_channel(raw, bounds, shape[-1])
         if not isinstance(self.scaling, Scaling):
             is_bounded = as_list(getattr(self, "decoder", "auto"))[0] in ("sigmoid", "satlin")
             return learn_scaling(raw, bounds, self.scaling, bounded=is_bounded)

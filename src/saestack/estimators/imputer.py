@@ -28,7 +28,8 @@ from saestack.training.settings import AUTO, RULES, Rule, as_list, chosen, one_o
 
 _SAMPLE_ELEMENTS, _FEWEST_SAMPLE_ROWS = 2**22, 2048
 _WILD = 20  # scaled values are held to this, or one slip would rule the squared error
-_HELD_OUT, _TESTED_ROWS = 0.1, 1024
+_HELD_OUT, _TESTED_ROWS = 0.1, 2048
+_TESTED_CELLS = 0.1  # of a row: with more hidden, it is harder to fill than the user's rows
 
 
 @dataclass(eq=False, repr=False)
@@ -90,7 +91,10 @@ class AutoencoderImputer(Estimator):
             raw = self._scale(trainer, self.inputs_, self._matrix(X), None, learns=True).raw
             size = max(_SAMPLE_ELEMENTS // raw.n_columns, _FEWEST_SAMPLE_ROWS)
             rows = rng.permutation(np.asarray(raw.sample(size, rng).block().x, np.float64))
-            self.domain_, n_held = Domain.of(rows), min(int(_HELD_OUT * len(rows)), _TESTED_ROWS)
+            self.domain_, n_held = (
+                Domain.of(rows),
+                min(int(_HELD_OUT * len(rows)), _TESTED_ROWS // 2),
+            )
             x = self._scaled(rows[n_held:], self.dtype)
             columns = np.unique(self.inputs_.groups, return_inverse=True)[1]
             gaussian = Distance.cross_checked(drawn_gaps(x, rng))
@@ -99,8 +103,7 @@ class AutoencoderImputer(Estimator):
             layers = imputation.train_network(trainer, restorer, x, sizes, self.max_iter, noise)
             self.network_, self.diagnostics_ = Network(tuple(layers), len(sizes)), []
             self.mixtures_ = imputation.train_mixtures(trainer, restorer, layers, x)
-            held = np.tile(rows[:n_held], (min(_TESTED_ROWS // max(n_held, 1), 8), 1))
-            self._weigh(held, restorer.hide(held, noise, rng))
+            self._weigh(rows[:n_held], rows, rng)
         unused = [] if self.columns_ is None else self.columns_.empty_columns
         if n_empty := np.isnan(self.domain_.low).sum() + len(unused):
             message = f"{n_empty:,} of the columns have no value, so they stay empty."
@@ -182,8 +185,10 @@ class AutoencoderImputer(Estimator):
             values[:, np.char.endswith(self.columns_.feature_names, "=(other)")] = 0
         return values
 
-    def _weigh(self, held: Floats, shown: Floats) -> None:
-        """Set `weights_` and `errors_` from the cells of `held` that aren't `shown`."""
+    def _weigh(self, held: Floats, rows: Floats, rng: np.random.Generator) -> None:
+        """Set `weights_` and `errors_` by hiding cells in copies of the `held` ones of `rows`."""
+        held = np.tile(held, (min(_TESTED_ROWS // max(len(held), 1), 16), 1))
+        shown = self.restorer_.hide(held, _TESTED_CELLS, rng)
         self.weights_, self.errors_ = imputation.weigh(np.zeros((0, 3))), {}
         is_asked, is_number = np.isnan(shown) & ~np.isnan(held), self.restorer_.is_number
         if not is_asked.any():
@@ -192,7 +197,10 @@ class AutoencoderImputer(Estimator):
         errors = opinions - self._scaled(held, np.float64)[..., None]
         self.weights_ = imputation.weigh(errors[is_asked & is_number])
         usual = np.where(is_number, np.asarray(self.inputs_.fill), self.restorer_.gaussian.mean)
-        unit = self.scaling_.scale  # in which squares don't overflow
+        # In standard deviations, found from scaled values, whose squares don't overflow.
+        scale = self.scaling_.scale
+        deviations = np.ma.masked_invalid(rows / scale).std(axis=0).filled(0)
+        unit = scale * np.where(is_number & (deviations > 0), deviations, 1)
         answers = self._values(opinions) / unit, usual / unit + np.zeros_like(held)
         self.errors_ = imputation.errors(self.restorer_, answers, held / unit, is_asked)
 

@@ -53,12 +53,13 @@ class Cells:
             return np.zeros((len(rows), 0), bool)
         return np.asarray((rows != 0).astype(np.float32) @ self.categories == 0)
 
-    @property
-    def is_date(self) -> Mask:
-        columns = self.inputs.columns
-        if columns is None or self.inputs.scaling.rotation is not None:
+    def times(self, log: Floats) -> Mask:
+        """The features that later rows will outrun: dates, and those that only grow in `log`."""
+        if self.inputs.scaling.rotation is not None:
             return np.zeros(0, bool)
-        return np.isin(columns.sources, list(columns.date_columns))
+        columns, steps = self.inputs.columns, np.diff(log.astype(float), axis=0)
+        grows: Mask = ~(steps < 0).any(axis=0) & ((steps > 0).sum(axis=0) > len(steps) / 2)
+        return grows | (columns is not None and np.isin(columns.sources, [*columns.date_columns]))
 
     def scaled(self, rows: Floats) -> Floats:
         """With NaN for empty cells, unless whitening mixes the columns; then with medians."""

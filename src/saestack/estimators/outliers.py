@@ -121,10 +121,10 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         """Learn from rows that are all, or nearly all, normal. ``y`` is ignored."""
         with self._training(afresh=not self.warm_start) as trainer:
             self.inputs_ = vars(self).get("inputs_") or _learn_inputs(X)
-            matrix, untrained = self._matrix(X), copy(self)
+            matrix = self._matrix(X)
             given = check_weights(sample_weight, matrix.shape[0])
             weight = self._without_faulty_rows(trainer, matrix, given)
-            is_held = self._hold_out(trainer, matrix, groups)
+            is_held, untrained = self._hold_out(trainer, matrix, groups), copy(self)
             near = self._learn(trainer, matrix, weight, ~is_held, is_held)
             is_log = self.validation_split_ == "runs"
             held = [near, *(untrained._drift_trials(trainer, matrix, weight) if is_log else [])]
@@ -241,7 +241,8 @@ class AutoencoderOutlierDetector(LayerwiseMixin, DecoderMixin, Estimator):
         blurred, shape = x + _blur(cells, len(x), rng), self._shape(x.shape[1])
         distances = detection.learn_distances(self.network_, x, blurred)
         self.residual_distance_, self.code_distance_ = distances
-        near = detection.learn_neighbourhood(x, blurred, cells.is_date, self.n_jobs, rng)
+        is_time = cells.times(rows if self.validation_split_ == "runs" else rows[:1])
+        near = detection.learn_neighbourhood(x, blurred, is_time, self.n_jobs, rng)
         features = detection.learn_features(trainer, shape, x) if shape else ()
         self.neighbourhood_, self.feature_views_ = near, features
 

@@ -10,7 +10,7 @@ from saestack.estimators.base import Estimator
 from saestack.network.network import Network
 from saestack.network.patches import Patches, Shape
 from saestack.network.pursuit import noise_level, rebuild
-from saestack.training.patches import PatchPlan, learn_patches
+from saestack.training.patches import PASSES, learn_patches
 from saestack.training.settings import AUTO, COUNT, RULES, Rule, check_settings, one_of
 
 
@@ -63,7 +63,7 @@ class PatchAutoencoder(Estimator):
     image_shape: Shape | None = None
     signal_shape: Shape | None = None
     patch_size: int | str = "auto"
-    max_iter: int = PatchPlan.max_iter
+    max_iter: int = PASSES
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "patch_size": COUNT | AUTO,
@@ -75,8 +75,9 @@ class PatchAutoencoder(Estimator):
         with self._training() as trainer:
             rows = self._read(trainer, X, None).rows
             shape = cast(Shape, self._shape(rows.n_columns))
-            plan = PatchPlan.of(shape, self.n_components, self.patch_size, self.max_iter)
-            self.network_, self.diagnostics_ = Network((learn_patches(plan, rows, trainer),), 1), []
+            sizes = self.n_components, self.patch_size
+            patches = learn_patches(trainer, shape, rows, *sizes, self.max_iter)
+            self.network_, self.diagnostics_ = Network((patches,), 1), []
         return self
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -49,10 +49,8 @@ class Distance:
         unseen = max(total - variances.sum(), 0) / max(n_columns - len(variances), 1)
         rest = (unseen + floor) ** -0.5 if len(variances) < n_columns else 0.0
         gains = (np.maximum(variances, 0) + floor) ** -0.5 - rest
-        mean, directions, gains = (
-            np.ascontiguousarray(part, rows.dtype) for part in (mean, directions, gains)
-        )
-        return cls(mean, directions, gains, float(rest))
+        typed = partial(np.ascontiguousarray, dtype=rows.dtype)
+        return cls(typed(mean), typed(directions), typed(gains), float(rest))
 
     @classmethod
     def cross_checked(cls, rows: Floats, floor: float = 1e-4) -> "Distance":
@@ -70,9 +68,8 @@ class Distance:
         others = np.linalg.eigh(own.sum(axis=0) - own).eigenvectors
         variances = isotonic_regression((own @ others * others).sum(axis=(0, 1))).x
         gains = (np.maximum(variances, 0) + floor * variances.mean() + _ROUNDING) ** -0.5
-        found = mean, np.linalg.eigh(own.sum(axis=0)).eigenvectors, gains
-        mean, directions, gains = (np.ascontiguousarray(part, rows.dtype) for part in found)
-        return cls(mean, directions, gains, 0.0)
+        typed = partial(np.ascontiguousarray, dtype=rows.dtype)
+        return cls(typed(mean), typed(np.linalg.eigh(own.sum(axis=0))[1]), typed(gains), 0.0)
 
     @cached_property
     def usual_precision(self) -> "Precision":
@@ -90,13 +87,6 @@ class Distance:
         if rows.any():
             x[rows] += self.usual_precision.moves(x[rows] - self.mean, gaps[rows])
         return x
-
-    def deviations(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        """Centred rows of the Gaussian for which this is the Mahalanobis distance."""
-        noise = rng.standard_normal((n_rows, len(self.mean))).astype(self.mean.dtype)
-        elsewhere = self.rest and 1 / self.rest
-        along = noise @ self.directions * (1 / (self.gains + self.rest) - elsewhere)
-        return along @ self.directions.T + elsewhere * noise
 
     def by_column(self, rows: Floats) -> Floats:
         """Each column's part of the squared distance."""
@@ -172,10 +162,7 @@ def drawn_gaps(x: Floats, rng: np.random.Generator) -> Floats:
     x += gaps * (x.sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1)).astype(x.dtype)
     rows = gaps.any(axis=1)
     for _ in range(_FILL_ROUNDS):
-        distance = Distance.of(x)
-        # The likeliest values about a centre that is itself drawn are a fair draw.
-        # With few rows, most of the variance is the floor, which no row shows: leave that out.
-        shown = float(distance.squared(x).mean() / x.shape[1]) ** 0.5
-        centres = distance.mean + shown * distance.deviations(int(rows.sum()), rng)
-        x[rows] += distance.usual_precision.moves(x[rows] - centres, gaps[rows])
+        # The likeliest values about a centre that is itself drawn, as a row is, are a fair draw.
+        centres = rng.choice(x, rows.sum())
+        x[rows] += Distance.of(x).usual_precision.moves(x[rows] - centres, gaps[rows])
     return x

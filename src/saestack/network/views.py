@@ -53,7 +53,7 @@ class Neighbourhood:
     variances : ndarray of shape (n_atoms, n_directions)
         How much rows near each atom vary in each direction of ``whole``; 1 is as all rows do.
     latest : ndarray of shape (n_features,), or None
-        The last date that training showed in each column of dates. Time goes on, so a later one
+        The last value that training showed of each date or counter. Time goes on, so a later one
         is passed over, as an empty cell is.
     """
 

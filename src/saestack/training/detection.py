@@ -28,7 +28,7 @@ def learn_distances(network: Network, x: Floats, blurred: Floats) -> tuple[Dista
 
 
 def learn_neighbourhood(
-    x: Floats, blurred: Floats, is_date: Mask, n_jobs: int | None, rng: np.random.Generator
+    x: Floats, blurred: Floats, is_time: Mask, n_jobs: int | None, rng: np.random.Generator
 ) -> Neighbourhood:
     """From scaled normal rows with no gaps, and the same with noise on their indicators."""
     atoms = _learn_atoms(x, n_jobs, rng)
@@ -39,7 +39,7 @@ def learn_neighbourhood(
     squares = np.square((blurred - whole.mean) @ whole.directions * (whole.gains + whole.rest))
     near = _nearest_rows(atoms, x, _ROWS_IN_VARIANCE, n_jobs)
     variances = sum(squares[rows] for rows in near.T) / near.shape[1] + _LEAST_VARIANCE
-    latest = np.where(is_date, x.max(axis=0), np.finfo(np.float32).max) if is_date.any() else None
+    latest = np.where(is_time, x.max(axis=0), np.finfo(np.float32).max) if is_time.any() else None
     return Neighbourhood(atoms, local, whole, np.asarray(variances), latest)
 
 

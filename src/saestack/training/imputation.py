@@ -87,11 +87,10 @@ def weigh(errors: Floats) -> Floats:
 def errors(
     restorer: Restorer, answers: Sequence[Floats], truth: Floats, is_asked: Mask
 ) -> dict[str, tuple[float, ...]]:
-    """Each answer's RMSE in standard deviations, and its share of wrong categories."""
+    """Each answer's RMSE, and its share of wrong categories."""
     found = {}
     if (cells := is_asked & restorer.is_number).any():
-        deviations = np.ma.masked_invalid(truth).std(axis=0)
-        misses = (((answer - truth) / deviations).filled(0)[cells] for answer in answers)
+        misses = ((answer - truth)[cells] for answer in answers)
         found["numbers"] = tuple(float(np.sqrt(np.mean(miss**2))) for miss in misses)
     if (labels := is_asked & ~restorer.is_number & (truth > 0)).any():
         likeliest = (answer == restorer.by_column(np.maximum, answer) for answer in answers)

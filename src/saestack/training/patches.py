@@ -1,10 +1,10 @@
 """Learn filters from patches: a tied autoencoder with one active unit, on whitened patches."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from saestack.compute.arrays import Floats, to_numpy
 from saestack.compute.codes import Codes
@@ -23,48 +23,55 @@ _WHITENING_FLOOR = 0.1  # of the mean variance
 _SILENCE = 0.01  # keeps blank patches, which may tie at a threshold, below it after rounding
 _LONGEST_TONE, _TONE_SOFTNESS = 512, 0.1
 _PLACES_A_SIDE, _PLACES_A_SIGNAL = 32, 2048  # larger rows are covered in longer strides
+PASSES = 6
 
 
-@dataclass(frozen=True)
-class PatchPlan:
-    """A bank of `n_filters[i]` filters for each of the `windows`.
+def usual_filters(
+    trainer: Trainer, shape: Shape, rows: Rows, n_filters: int | str = "auto"
+) -> list[Patches]:
+    """Those of a model that is given a shape: learnt filters, and for signals tones too."""
+    with trainer.aside(trainer.seed) as aside:
+        patches = learn_patches(aside, shape, rows, n_filters, "auto", PASSES)
+    return [patches, _tones(shape, rows, trainer.rng())] if len(shape) == 2 else [patches]
 
-    Attributes
-    ----------
-    grid : int
-        The regions along each axis.
-    softness : float
-        As a share of a usual row's variance.
-    quiet : (float, float)
-        Each filter is silent on a share of the patches that is drawn from this range.
+
+def learn_patches(
+    trainer: Trainer, shape: Shape, rows: Rows, n_filters: int | str, size: int | str, max_iter: int
+) -> Patches:
+    """Learn a bank for each octave of scale from a sample of the scaled rows.
+
+    "auto" gives about 5,000 features. Each filter is silent on a share of the patches, which is
+    drawn from the range `quiet`.
     """
-
-    windows: tuple[Window, ...]
-    n_filters: tuple[int, ...]
-    grid: int
-    softness: float
-    quiet: tuple[float, float]
-    max_iter: int = 6
-
-    @classmethod
-    def of(
-        cls,
-        shape: Shape,
-        n_filters: int | str = "auto",
-        size: int | str = "auto",
-        max_iter: int = max_iter,
-    ) -> "PatchPlan":
-        """Scales an octave apart, up to the whole row, with about 5,000 features in all."""
-        *extent, channels = shape
-        most = max(2, int((_WIDEST_PATCH / channels) ** (1 / len(extent))))
-        if len(extent) == 1:
-            windows = _dilated(shape, chosen(size, min(9, most)))
-            counts = _shared(chosen(n_filters, 1024), [1] * len(windows))
-            return cls(windows[: len(counts)], counts, 3, 0.5, (0.3, 1.0), max_iter)
-        windows = _shrunk(shape, chosen(size, min(5, most)))
+    *extent, channels = shape
+    x, most = _some(rows, rng := trainer.rng()), (_WIDEST_PATCH / channels) ** (1 / len(extent))
+    if len(extent) == 1:
+        windows = _dilated(shape, chosen(size, int(np.clip(most, 2, 9))))
+        counts = _shared(chosen(n_filters, 1024), [1] * len(windows))
+        grid, softness, quiet = 3, 0.5 * _usual_variance(x), (0.3, 1.0)
+    else:
+        windows = _shrunk(shape, chosen(size, int(np.clip(most, 2, 5))))
         shares = [min(*window.extent, _PLACES_A_SIDE) for window in windows]
         counts = _shared(chosen(n_filters, 288), shares)
-        return cls(windows[: len(counts)], counts, 4, 0.1, (0.5, 0.9), max_iter)
+        grid, softness, quiet = 4, 0.1 * _usual_variance(x), (0.5, 0.9)
+
+    width = math.prod(windows[0].patch_shape)
+    n_patches = (_PATCHES_A_WEIGHT * width * counts).clip(_FEWEST_PATCHES, _MOST_PATCHES)
+    samples = [
+        _Sample.of(_cut(x, window, count, softness, rng))
+        for window, count in zip(windows, n_patches, strict=False)
+    ]
+    start = rng.standard_normal((counts.sum(), width)).astype(x.dtype)
+    state, cuts = State(unit_rows(start)), counts.cumsum()[:-1].tolist()
+    trainer.drive("filters", _alternate(samples, cuts, state), state, max_iter)
+
+    banks = []
+    for window, sample, atoms in zip(windows, samples, np.split(state.theta, cuts), strict=False):
+        weight, bias = sample.filters(atoms, rng.uniform(*quiet, len(atoms)))
+        fitted = sample.pulls(atoms) if max_iter else atoms  # with no trace of the start
+        patterns = unit_rows(np.linalg.solve(sample.mixer, fitted.T).T)
+        banks.append(Bank(window, weight, bias, patterns, softness, grid))
+    return _standardised(tuple(banks), x)
 
 
 def _dilated(shape: Shape, size: int) -> tuple[Window, ...]:
@@ -83,10 +90,10 @@ def _shrunk(shape: Shape, size: int) -> tuple[Window, ...]:
     )
 
 
-def _shared(total: int, shares: list[int]) -> tuple[int, ...]:
+def _shared(total: int, shares: list[int]) -> NDArray[np.intp]:
     """Whole numbers in step with `shares`. Where that would leave one with none, the last go."""
     counts = np.diff(np.ceil(total * np.cumsum([0, *shares]) / sum(shares)).astype(int))
-    return tuple(counts[counts > 0].tolist())
+    return np.asarray(counts[counts > 0])
 
 
 class _Sample(NamedTuple):
@@ -120,41 +127,6 @@ class _Sample(NamedTuple):
         return weight, -gains * thresholds - self.mean @ weight - _SILENCE
 
 
-def usual_filters(
-    trainer: Trainer, shape: Shape, rows: Rows, n_filters: int | str = "auto"
-) -> list[Patches]:
-    """Those of a model that is given a shape: learnt filters, and for signals tones too."""
-    with trainer.aside(trainer.seed) as aside:
-        patches = learn_patches(PatchPlan.of(shape, n_filters), rows, aside)
-    return [patches, _tones(shape, rows, trainer.rng())] if len(shape) == 2 else [patches]
-
-
-def learn_patches(plan: PatchPlan, rows: Rows, trainer: Trainer) -> Patches:
-    """Learn every bank from a sample of the scaled rows, and standardise the features on it."""
-    x = _some(rows, rng := trainer.rng())
-    softness = plan.softness * _usual_variance(x)
-    width = math.prod(plan.windows[0].patch_shape)
-    wanted = _PATCHES_A_WEIGHT * width * np.array(plan.n_filters)
-    counts = wanted.clip(_FEWEST_PATCHES, _MOST_PATCHES)
-    samples = [
-        _Sample.of(normalise(_cut(x, window, count, rng), softness))
-        for window, count in zip(plan.windows, counts, strict=True)
-    ]
-    start = rng.standard_normal((sum(plan.n_filters), width)).astype(x.dtype)
-    state, cuts = State(unit_rows(start)), np.cumsum(plan.n_filters)[:-1].tolist()
-    trainer.drive("filters", _alternate(samples, cuts, state), state, plan.max_iter)
-
-    banks = []
-    for window, sample, atoms in zip(
-        plan.windows, samples, np.split(state.theta, cuts), strict=True
-    ):
-        weight, bias = sample.filters(atoms, rng.uniform(*plan.quiet, len(atoms)))
-        fitted = sample.pulls(atoms) if plan.max_iter else atoms  # with no trace of the start
-        patterns = unit_rows(np.linalg.solve(sample.mixer, fitted.T).T)
-        banks.append(Bank(window, weight, bias, patterns, softness, plan.grid))
-    return _standardised(tuple(banks), x)
-
-
 def _tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
     """Long tapered cosines: the principal axes of any steady signal, which need no learning.
 
@@ -168,7 +140,7 @@ def _tones(shape: Shape, rows: Rows, rng: np.random.Generator) -> Patches:
     # An odd stride meets every phase of more of the tones.
     window = Window(shape, size, stride=size // 32 | 1)
     softness = _TONE_SOFTNESS * _usual_variance(x)
-    cut = normalise(_cut(x, window, _FEWEST_PATCHES, rng), softness)
+    cut = _cut(x, window, _FEWEST_PATCHES, softness, rng)
     weight = atoms.T / ((cut @ atoms.T).std(axis=0) + 1e-3)
     bank = Bank(window, weight, np.full_like(atoms[:, 0], -_SILENCE), atoms, softness, 1)
     return _standardised((bank,), x)
@@ -184,12 +156,14 @@ def _usual_variance(x: Floats) -> float:
     return float(np.median(x.var(axis=1))) or 1.0
 
 
-def _cut(x: Floats, window: Window, count: int, rng: np.random.Generator) -> Floats:
-    """Patches from random rows and places."""
+def _cut(
+    x: Floats, window: Window, count: int, softness: float, rng: np.random.Generator
+) -> Floats:
+    """Normalised patches from random rows and places."""
     if window.shrink > 1:
         x = gather(x, window.blocks()).mean(axis=-1)
     rows = rng.integers(len(x), size=(count, 1))
-    return np.asarray(x[rows, rng.choice(window.patches(), count)])
+    return np.asarray(normalise(x[rows, rng.choice(window.patches(), count)], softness))
 
 
 def _standardised(banks: tuple[Bank, ...], x: Floats) -> Patches:

@@ -33,11 +33,9 @@ def shape_of(
     return None
 
 
-def scaling_by_channel(raw: Rows, bounds: Bounds, shape: Shape) -> Scaling:
+def scaling_by_channel(raw: Rows, bounds: Bounds, channels: int) -> Scaling:
     """Keep pixels in their common range. Else standardise each channel as a whole."""
-    *extent, channels = shape
-    is_one_unit = channels == 1 or len(extent) == 2  # a signal's channels may be unlike sensors
-    if is_one_unit and (usual := learn_scaling(raw, bounds, "auto")).method == "common":
+    if (usual := learn_scaling(raw, bounds, "auto")).method == "common":
         return usual
     columns = learn_scaling(raw, bounds, "standard")
     means = columns.offset.reshape(-1, channels)
