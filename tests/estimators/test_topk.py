@@ -170,6 +170,18 @@ def test_recovers_planted_atoms():
     assert len(model.diagnostics_[0].dead_units) < 0.02 * 512
 
 
+def test_workers_get_further_together_than_the_mean_of_their_moves(monkeypatch):
+    def on_four(self, work, batches):
+        batches = list(batches)
+        return [work([b.take(np.arange(i, b.n_rows, 4)) for b in batches]) for i in range(4)]
+
+    X, model = planted(40_000, 256, 64, 6)[0], quick(256, 6, n_epochs=1)
+    monkeypatch.setattr(Rows, "on_each_worker", on_four)
+    joined = model.fit(X).score(X[:3000])
+    monkeypatch.setattr("saestack.solvers.rowwise._joined", lambda _, ends: sum(ends) / 4)
+    assert joined > model.fit(X).score(X[:3000]) + 0.005
+
+
 def test_idle_units_are_revived():
     rng = np.random.default_rng(0)
     with running(1) as runner:

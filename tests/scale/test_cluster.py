@@ -25,6 +25,7 @@ from saestack.compute.cluster import DaskMatrix, as_dask_array, n_threads
 from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.compute.sparse import SparseBlock
+from saestack.data.sources import concatenate
 from saestack.solvers.problem import State
 
 distributed = pytest.importorskip("distributed")
@@ -142,6 +143,8 @@ def test_sparse_shards_of_counts_are_taken_as_in_memory(client, has_client, monk
     assert (model.scaling_.method, model.decoder_) == ("counts", "linear")
     codes = model.transform(shards).compute()
     assert NearestCentroid().fit(codes, y).score(codes, y) > 0.95
+    both = concatenate([SparseBlock.of(X[:50]), DaskMatrix(shards)])
+    assert Rows(Runner(), both).is_sparse
 
 
 def at_most_a_few_rows(make_dense):

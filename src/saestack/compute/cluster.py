@@ -129,7 +129,8 @@ class DaskMatrix(Chunked):
 
     def sum(self, function: Callable[[Array, Any], Sums], extras: Mapping[int, object]) -> Sums:
         """Add up `function(shard, extra)` over the shards that `extras` names, where they lie."""
-        shared, homes, parts = _delayed(function), self._homes(), []
+        shared = _delayed(function)  # sent once to each worker, and not with each shard's task
+        homes, parts = self._homes(), []
         for number, extra in extras.items():
             shard = self.futures[number]
             parts.append(_task(homes.get(shard.key, []), shared, shard, extra))
@@ -213,11 +214,11 @@ class ClusterRows(StreamedRows):
     ) -> list[Result]:
         job = _BatchPickler(stream := io.BytesIO())
         job.dump(list(batches))
-        shared = _delayed(partial(_work_on_part, work, stream.getvalue()))
+        on_part = partial(_work_on_part, work, stream.getvalue())
         tasks = []
         for number, home in enumerate(job.deals[0].homes):
             pools = [deal.pools[number % len(deal.pools)] for deal in job.deals]
-            tasks.append(_task(home, shared, number, pools))
+            tasks.append(_task(home, on_part, number, pools))
         return _computed(tasks)
 
     def _deal(self, hands: Sequence[Positions]) -> "_Deal":
@@ -292,11 +293,10 @@ class _BatchPickler(pickle.Pickler):
         return self.deals.index(rows.deal), rows.parts
 
 
-def _task(home: list[str], shared: object, *arguments: object) -> object:
-    """Calls a delayed function, which is sent once for all tasks, and not with each."""
-    # Or Dask would often move the rows to the worker that has `shared`.
+def _task(home: list[str], function: object, *arguments: object) -> object:
+    """A delayed call that prefers the workers in `home`, or Dask would often move the rows."""
     with sys.modules["dask"].annotate(workers=home, allow_other_workers=True):
-        return _delayed(_run)(shared, *arguments)
+        return _delayed(_run)(function, *arguments)
 
 
 # The rest runs on the workers.

@@ -86,7 +86,9 @@ def concatenate(parts: Sequence[Matrix]) -> Matrix:
     if any(isinstance(part, DaskMatrix) for part in parts):
         import dask.array
 
-        matrices = [part if is_in_memory(part) else in_chunks(part) for part in parts]
+        matrices = [
+            p if is_in_memory(p) or isinstance(p, SparseBlock) else in_chunks(p) for p in parts
+        ]
         return DaskMatrix(dask.array.concatenate(list(map(as_dask_array, matrices))))
     if not any(isinstance(part, Chunked) for part in parts):
         return Concatenation(parts)

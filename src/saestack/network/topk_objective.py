@@ -50,10 +50,10 @@ class Parameters(NamedTuple):
     bias: Array
     offset: Array
 
-    def detectors(self, units: slice = slice(None)) -> Array:
+    def detectors(self, units: slice = slice(None), out: Array | None = None) -> Array:
         """The encoder's weights, a row for each unit."""
         gain = namespace(self.atoms).exp(self.log_gain[units])
-        return plus_product(self.free[units], self.atoms[units], gain)
+        return plus_product(self.free[units], self.atoms[units], gain, out)
 
 
 class Form(NamedTuple):
@@ -152,7 +152,7 @@ class Dictionary:
         ) -> None:
             for name, gradient in _unit_gradients(p, found, by_unit, span).items():
                 move(name, span.start, getattr(p, name)[span], gradient)
-            detectors[span] = p.detectors(span)
+            p.detectors(span, out=detectors[span])
 
         loss, weight, uses, energy = 0.0, 0.0, 0.0, 0.0
         n_levels = len(self.form.widths)
