@@ -181,11 +181,11 @@ def test_elapsed_time_is_no_feature_of_a_detector(plant, run):
 def test_a_sweep_stays_a_feature_and_windowed_dates_are_reported_as_dates(plant, run):
     waits = np.random.default_rng(0).integers(0, 30, 200) ** 2
     days = np.datetime64("2001-01-01") + waits.astype("timedelta64[D]")
-    days[7] = np.datetime64("2031-05-06")
+    days[7] = np.datetime64("1971-05-06")
     pd.DataFrame({"volts": np.arange(200) / 10, "due": days}).to_csv("log.csv", index=False)
     run("fit log.csv --task outliers --window 2 --max-iter 5 -o m.safetensors --report r.html")
     assert load("m.safetensors").columns_.used_names == ["volts", "due"]
-    assert "due[t]: 2031-05-06 vs 200" in Path("r.html").read_text()
+    assert "due[t]: 1971-05-06 vs 200" in Path("r.html").read_text()
 
 
 def test_the_baseline_is_the_same_in_vast_units(plant, run):

@@ -97,9 +97,9 @@ def test_blame_is_in_each_columns_own_terms(report):
         }
     ).sample(frac=1, random_state=0, ignore_index=True)
     model = saestack.AutoencoderOutlierDetector(4, max_iter=20, random_state=0).fit(X)
-    X.loc[0, "made"], X.loc[1, "heat"] = pd.Timestamp("2021-06-07"), 120.42
+    X.loc[0, "made"], X.loc[1, "heat"] = pd.Timestamp("2018-06-07"), 120.42
     text = report(model, X).text
-    assert re.search(r"made: 2021-06-07 vs 2020-01-0\d ", text)
+    assert re.search(r"made: 2018-06-07 vs 2020-01-0\d ", text)
     assert "heat: 120.42 vs 120.4 " in text
     assert re.search(r"colour=blue: yes vs yes in \d% of normal rows", text)
 
