@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from saestack import AutoencoderClassifier, SparseAutoencoder, plots
 from saestack.data import edge_patches
-from saestack.network.sparsity import kl_divergence
+from saestack.network.sparsity import Sparsity
 from saestack.plots.drawing import offscreen_axes
 
 IMAGES = Path(__file__).parent / "images"
@@ -38,7 +38,7 @@ def kl(path: Path) -> None:
     rho_hat = np.linspace(0, 1, 2001)
     with offscreen_axes(height=2.8) as ax:
         for rho, colour in zip((0.05, 0.2, 0.5), ("C0", "C1", "C2"), strict=True):
-            ax.plot(rho_hat, kl_divergence(rho, rho_hat).value, color=colour, label=f"ρ = {rho}")
+            ax.plot(rho_hat, Sparsity(rho, 1)(rho_hat, "sigmoid"), color=colour, label=f"ρ = {rho}")
             ax.plot(rho, 0, "o", color=colour, markersize=5, clip_on=False, zorder=3)
         ax.set(xlim=(0, 1), ylim=(0, 2), xlabel=r"a unit's mean activation $\hat\rho$")
         ax.set(ylabel=r"$\mathrm{KL}(\rho \,\Vert\, \hat\rho)$", yticks=np.arange(0, 2.1, 0.5))

@@ -5,7 +5,7 @@ from signal import SIGINT, default_int_handler, raise_signal, signal
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import load_digits, make_classification, make_friedman1
 from sklearn.linear_model import Ridge as ScikitRidge
 
 import saestack
@@ -183,3 +183,24 @@ def test_ctrl_c_among_the_members_leaves_the_stack(table, monkeypatch, request):
         model.fit(*table)
     assert model.committee_ is None
     assert model.score(*table) > 0.9
+
+
+def test_the_weights_of_a_classifiers_members_read_as_shares(rng):
+    X = rng.normal(size=(300, 12))
+    model = AutoencoderClassifier(random_state=0).fit(X, X.sum(axis=1) + rng.normal(size=300) > 0)
+    assert 0.7 < sum(model.committee_.weights) < 1.5
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_unlabelled_pictures_help_in_their_leading_directions(device):
+    if device:
+        pytest.importorskip("torch")
+    X, y = load_digits(return_X_y=True)
+    X = np.kron(X.reshape(-1, 8, 8) / 16, np.ones((2, 2))).reshape(len(X), -1)
+    alone, helped = (
+        AutoencoderClassifier((64,), device=device, random_state=0)
+        .fit(X[:50], y[:50], X_unlabeled=others)
+        .score(X[50:], y[50:])
+        for others in (None, X[50:])
+    )
+    assert helped > alone + 0.03

@@ -4,7 +4,7 @@ from scipy.special import expit, rel_entr
 
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.losses import CrossEntropy
-from saestack.network.sparsity import kl_divergence
+from saestack.network.sparsity import Sparsity
 
 TARGETS = [0.001, 0.05, 0.5, 0.99]
 
@@ -13,14 +13,15 @@ TARGETS = [0.001, 0.05, 0.5, 0.99]
 def test_kl_is_exact_away_from_the_ends(rho):
     mean = np.append(np.linspace(1e-3, 1 - 1e-3, 99), rho)
     exact = rel_entr(rho, mean) + rel_entr(1 - rho, 1 - mean)
-    np.testing.assert_allclose(kl_divergence(rho, mean).value, exact, atol=1e-12)
+    np.testing.assert_allclose(Sparsity(rho, 1)(mean, "sigmoid"), exact, atol=1e-12)
 
 
 @pytest.mark.parametrize("rho", TARGETS)
 @pytest.mark.parametrize("end", [0, 1])
 def test_kl_goes_on_smoothly_to_either_end(rho, end):
     mean = abs(end - np.linspace(0, 1e-3 * abs(end - rho), 20_001))
-    value, slope, curvature = kl_divergence(rho, mean)
+    kl = Sparsity(rho, 1)
+    value, (slope, curvature) = kl(mean, "sigmoid"), kl.derivatives(mean, "sigmoid")
     assert np.isfinite([value, slope, curvature]).all()
     assert (np.diff(value) < 0).all()
     np.testing.assert_allclose(np.gradient(value, mean)[1:-1], slope[1:-1], rtol=1e-5)

@@ -81,13 +81,13 @@ def plus_product(base: Array, a: Array, b: Array, out: Array | None = None) -> A
     return xp.addcmul(base, a, b, out=out)
 
 
-def column_sums(matrix: Array, weight: Array | None = None) -> Array:
+def column_sums(matrix: Array, weight: Array | None = None, out: Array | None = None) -> Array:
     """Σᵢ weightᵢ · matrix[i]. As a product, since NumPy's own sum is slow on narrow matrices."""
-    if weight is not None:
-        return weight @ matrix
-    if namespace(matrix) is np:
-        return np.ones(len(matrix), matrix.dtype) @ matrix
-    return matrix.sum(0)
+    xp = namespace(matrix)
+    if weight is None and xp is not np:
+        return xp.sum(matrix, 0, out=out)
+    weight = np.ones(len(matrix), matrix.dtype) if weight is None else weight
+    return xp.matmul(weight, matrix, out=out)
 
 
 def column_squares(matrix: Array, weight: Array | None = None) -> Array:

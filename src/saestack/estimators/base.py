@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from operator import attrgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -117,6 +118,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def n_iter_(self) -> int:
         """The iterations of all stages together."""
         return sum(stage.n_iter for stage in self.stages_)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # Reading the signature afresh would take a fifth of a small `partial_fit`.
+        return list(super()._get_param_names())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "network_" in vars(self)

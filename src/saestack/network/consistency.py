@@ -73,7 +73,7 @@ class Consistent:
     radius: float
     shares: Array | None
     """For a classifier, the share of the rows that each class is to keep."""
-    is_noisy = True
+    is_noisy, is_bounded = True, False
 
     @property
     def n_rows(self) -> int:

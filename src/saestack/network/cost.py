@@ -45,6 +45,7 @@ class BlockPass:
     theta: Array
     seed: int
     with_gradient: bool
+    with_loss: bool = True
 
     def __call__(self, block: Block) -> Sums:
         return self.finish(block, self.encode(block))
@@ -61,7 +62,7 @@ class BlockPass:
         layout = self.cost.layout
         layers = layout.unpack(self.theta)
         trace = forward_trace(layers, known, block.target)
-        loss, error = self.cost.loss(trace[-1], block.target, block.weight)
+        loss, error = self.cost.loss(trace[-1], block.target, block.weight, self.with_loss)
         if not self.with_gradient:
             return {"loss": loss}
         gradient = namespace(error).empty_like(self.theta)

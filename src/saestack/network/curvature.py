@@ -4,6 +4,8 @@ Layer by layer, with x̃ the layer's input less its mean, the curvature of W is 
 C is the covariance of x̃, and G is diagonal: the curvature of the loss in each unit's z.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,17 +48,31 @@ class _LayerInverse(NamedTuple):
     elsewhere: Array | None  # None if `vectors` leave no direction out
     for_bias: Array
 
-    def apply(self, gradient: Dense, out: Dense) -> None:
+    def apply(self, gradient: Array, out: Array) -> None:
+        """Both are a layer's W with b below it."""
         # In the variables W and b′ = b + centre·W, which leave J as it is, the two are uncoupled.
-        centred = plus_product(gradient.weight, self.shift, gradient.bias)
-        projected = self.vectors.T @ centred
-        projected *= self.along_vectors
-        namespace(centred).matmul(self.vectors, projected, out=out.weight)
+        centred, weight = plus_product(gradient[:-1], self.shift, gradient[-1]), out[:-1]
+        _stretch(self.vectors, self.along_vectors, centred, weight)
         if self.elsewhere is not None:
-            plus_product(out.weight, centred, self.elsewhere, out.weight)
+            plus_product(weight, centred, self.elsewhere, weight)
         shared = self.shift.shape[1] == 1
-        moved = self.shift[:, 0] @ out.weight if shared else column_sums(self.shift * out.weight)
-        plus_product(moved, gradient.bias, self.for_bias, out.bias)
+        moved = self.shift[:, 0] @ weight if shared else column_sums(self.shift * weight)
+        plus_product(moved, gradient[-1], self.for_bias, out[-1])
+
+    def folded(self) -> Callable[[Array, Array], None]:
+        """The same in fewer operations, where the bias can be just one more direction."""
+        if self.elsewhere is not None or self.shift.shape[1] > 1:
+            return self.apply
+        xp, count = namespace(self.vectors), len(self.vectors)
+        vectors = xp.eye(count + 1, dtype=self.vectors.dtype, device=self.vectors.device)
+        vectors[:-1, :-1], vectors[-1, :-1] = self.vectors, self.shift[:, 0] @ self.vectors
+        return partial(_stretch, vectors, xp.vstack([self.along_vectors, self.for_bias]))
+
+
+def _stretch(vectors: Array, factors: Array, gradient: Array, out: Array) -> None:
+    projected = vectors.T @ gradient
+    projected *= factors
+    namespace(out).matmul(vectors, projected, out=out)
 
 
 class Preconditioner:
@@ -74,7 +90,7 @@ class Preconditioner:
             few = rng.choice(len(x), _REFRESH_ROWS, replace=False)
         self._x, self._target = x[few], None if sample.y is None else sample.y[few]
         self._share = weight[few] / weight[few].sum()
-        self._inverses: list[_LayerInverse | None] = []
+        self._inverses: list[Callable[[Array, Array], None]] = []
 
     def __getstate__(self) -> dict[str, object]:
         """A cluster's workers only apply it, so they get no sample."""
@@ -87,21 +103,21 @@ class Preconditioner:
         kl = self._kl_term(layers[0].activation, trace[1])
         units = self._unit_curvatures(layers, trace, kl)
         n_stepped = len(layers) - 1 if self._cost.solve_output else len(layers)
-        self._inverses = [None] * len(layers)
-        for depth in reversed(range(n_stepped)):
-            own_kl = kl if depth == 0 else None
-            self._inverses[depth] = self._invert(depth, trace[depth], units[depth], own_kl)
+        self._inverses = [
+            self._invert(depth, trace[depth], units[depth], kl if depth == 0 else None).folded()
+            for depth in range(n_stepped)
+        ]
 
     def _kl_term(self, activation: str, codes: Array) -> _KLTerm | None:
         if self._cost.sparsity is None:
             return None
-        penalty = self._cost.sparsity(self._share @ codes, activation)
+        pull, curvature = self._cost.sparsity.derivatives(self._share @ codes, activation)
         slope = ACTIVATIONS[activation].slope(codes)
         mean_slope = self._share @ slope
         centre = self._x.T @ (slope * self._share[:, None])
         centre += _IDLE_SLOPE * self._input.mean[:, None]
         centre /= mean_slope + _IDLE_SLOPE
-        return _KLTerm(penalty.slope, penalty.curvature * mean_slope**2, centre)
+        return _KLTerm(pull, curvature * mean_slope**2, centre)
 
     def _unit_curvatures(
         self, layers: list[Dense], trace: list[Array], kl: _KLTerm | None
@@ -117,7 +133,7 @@ class Preconditioner:
         if self._target is None:  # the doubt stands in for the error
             error = doubt * namespace(doubt).ones_like(trace[-1])
         else:
-            error = cost.loss(trace[-1], self._target, None)[1]
+            error = cost.loss(trace[-1], self._target, None, with_value=False)[1]
         felt = _UNABSORBED if cost.solve_output else 1.0
         curvatures = []
         for depth, layer in reversed(list(enumerate(layers))):
@@ -156,9 +172,11 @@ class Preconditioner:
     def __call__(self, gradient: Array) -> Array:
         xp = namespace(gradient)
         step = (xp.zeros_like if self._cost.solve_output else xp.empty_like)(gradient)
-        unpack = self._cost.layout.unpack
-        parts = zip(self._inverses, unpack(gradient), unpack(step), strict=True)
-        jobs = [(inverse, part, out) for inverse, part, out in parts if inverse is not None]
-        runner = self._runner if len(gradient) > _THREADED_SIZE else Runner()
-        runner.map(lambda job: job[0].apply(job[1], job[2]), jobs)
+        matrices = self._cost.layout.matrices
+        jobs = list(zip(self._inverses, matrices(gradient), matrices(step), strict=False))
+        if len(gradient) > _THREADED_SIZE:
+            self._runner.map(lambda job: job[0](*job[1:]), jobs)
+        else:
+            for inverse, part, out in jobs:
+                inverse(part, out)
         return step

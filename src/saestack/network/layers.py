@@ -1,8 +1,13 @@
 """A dense layer, and the layout of several in one flat parameter vector."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple, Protocol, Self
+
+import numpy as np
 
 from saestack.compute.arrays import Array, affine, column_sums, like, namespace, to_numpy
 from saestack.network.activations import ACTIVATIONS
@@ -53,7 +58,9 @@ class Dense(NamedTuple):
         return ACTIVATIONS[self.activation].apply(affine(x, self.weight, self.bias))
 
     def backward(self, a: Array, error: Array) -> Array:
-        """δ = ∂J/∂z from error = ∂J/∂a, written over `error`."""
+        """δ = ∂J/∂z from error = ∂J/∂a, perhaps written over `error`."""
+        if self.activation == "sigmoid" and (xp := namespace(a)) is not np:
+            return xp.ops.aten.sigmoid_backward(error, a)  # one launch, in place of three
         if self.activation != "linear":
             error *= ACTIVATIONS[self.activation].slope(a)
         return error
@@ -61,7 +68,7 @@ class Dense(NamedTuple):
     def parameter_gradient(self, x: Array, delta: Array, out: "Dense") -> None:
         """∂J/∂W = xᵀδ and ∂J/∂b = Σδ, written into `out`."""
         namespace(x).matmul(x.T, delta, out=out.weight)
-        out.bias[:] = column_sums(delta)
+        column_sums(delta, out=out.bias)
 
     def input_gradient(self, delta: Array) -> Array:
         return delta @ self.weight.T
@@ -104,12 +111,17 @@ class Layout:
         sizes = (layers[0].weight.shape[0], *(layer.weight.shape[1] for layer in layers))
         return cls(sizes, tuple(layer.activation for layer in layers))
 
+    def matrices(self, theta: Array) -> list[Array]:
+        """Views of `theta`: each layer's W, with b as one more row."""
+        return [theta[part].reshape(shape) for part, shape in self._places]
+
     def unpack(self, theta: Array) -> list[Dense]:
         """Layers whose arrays are views of `theta`."""
-        layers, start = [], 0
-        for n_in, n_out, name in zip(self.sizes, self.sizes[1:], self.activations, strict=False):
-            stop = start + n_in * n_out
-            weight = theta[start:stop].reshape(n_in, n_out)
-            layers.append(Dense(weight, theta[stop : stop + n_out], name))
-            start = stop + n_out
-        return layers
+        pairs = zip(self.matrices(theta), self.activations, strict=True)
+        return [Dense(matrix[:-1], matrix[-1], name) for matrix, name in pairs]
+
+    @cached_property
+    def _places(self) -> list[tuple[slice, tuple[int, int]]]:
+        shapes = [(n_in + 1, n_out) for n_in, n_out in pairwise(self.sizes)]
+        ends = accumulate(map(math.prod, shapes), initial=0)
+        return list(zip(starmap(slice, pairwise(ends)), shapes, strict=True))

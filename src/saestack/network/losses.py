@@ -8,8 +8,10 @@ from saestack.compute.arrays import Array, column_sums, namespace, squared_norm,
 
 
 class Loss(Protocol):
-    def __call__(self, output: Array, target: Array, weight: Array | None) -> tuple[Array, Array]:
-        """The summed loss, and its gradient as a new array."""
+    def __call__(
+        self, output: Array, target: Array, weight: Array | None, with_value: bool = True
+    ) -> tuple[Array, Array]:
+        """The summed loss, or 0 if it isn't wanted, and its gradient as a new array."""
 
     def prediction(self, output: Array) -> Array:
         """The target at which this output has no error."""
@@ -21,10 +23,12 @@ class Loss(Protocol):
 class SquaredError:
     """½‖output − target‖²"""
 
-    def __call__(self, output: Array, target: Array, weight: Array | None) -> tuple[Array, Array]:
+    def __call__(
+        self, output: Array, target: Array, weight: Array | None, with_value: bool = True
+    ) -> tuple[Array, Array]:
         residual = output - target
         error = residual if weight is None else residual * weight[:, None]
-        return squared_norm(residual, weight) / 2, error
+        return squared_norm(residual, weight) / 2 if with_value else 0.0, error
 
     def prediction(self, output: Array) -> Array:
         return output
@@ -35,34 +39,40 @@ class SquaredError:
 
 
 def log_softmax(logits: Array) -> Array:
-    xp = namespace(logits)
-    if xp is not np:
+    if namespace(logits) is not np:
         return logits.log_softmax(1)
-    shifted = logits - xp.amax(logits, axis=1, keepdims=True)
+    # NumPy is slow along short rows, so the classes go down the columns for a moment.
+    shifted = logits.T.copy()
+    shifted -= shifted.max(axis=0)
     # The floor keeps probabilities out of the subnormal range, where arithmetic is very slow.
-    xp.clip(shifted, -60.0, None, out=shifted)
-    shifted -= xp.log(column_sums(xp.exp(shifted).T))[:, None]
-    return shifted
+    np.maximum(shifted, -60.0, out=shifted)
+    shifted -= np.log(np.exp(shifted).sum(axis=0))
+    return shifted.T.copy()
 
 
 class CrossEntropy:
     """−Σₖ targetₖ log softmax(output)ₖ. A target is a class number or a row of probabilities."""
 
-    def __call__(self, output: Array, target: Array, weight: Array | None) -> tuple[Array, Array]:
-        xp = namespace(output)
-        log_p = log_softmax(output)
+    def __call__(
+        self, output: Array, target: Array, weight: Array | None, with_value: bool = True
+    ) -> tuple[Array, Array]:
+        xp, log_p = namespace(output), log_softmax(output)
         error = xp.exp(log_p)
-        if target.ndim == 1:
-            chosen = xp.arange(len(target), device=output.device), target
-            losses = -log_p[chosen]
-            error[chosen] -= 1
-        else:
-            losses = -column_sums((target * log_p).T)
+        if target.ndim == 2:
             error -= target
+        elif xp is np:
+            error[np.arange(len(target)), target] -= 1
+        else:
+            error.scatter_(1, target[:, None], -1.0, reduce="add")
         if weight is not None:
-            losses *= weight
             error *= weight[:, None]
-        return widen(losses).sum(), error
+        if not with_value:
+            return 0.0, error
+        if target.ndim == 2:
+            likelihoods = column_sums((target * log_p).T)
+        else:
+            likelihoods = log_p[xp.arange(len(target), device=output.device), target]
+        return -widen(likelihoods if weight is None else likelihoods * weight).sum(), error
 
     def prediction(self, output: Array) -> Array:
         return namespace(output).exp(log_softmax(output))

@@ -15,7 +15,7 @@ from saestack.network import least_squares
 from saestack.network.cost import BlockPass, Cost, weighted
 from saestack.network.curvature import Preconditioner
 from saestack.network.losses import SquaredError
-from saestack.network.sparsity import Expansion, Sparsity
+from saestack.network.sparsity import Sparsity
 
 Terms = dict[str, Array]
 
@@ -57,21 +57,26 @@ class Objective:
     def is_noisy(self) -> bool:
         return bool(self.cost.noise)
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.cost.layout.activations[-1] != "linear"
+
     def __call__(self, theta: Array) -> tuple[Terms, Array]:
         """J's terms, left on the device, and its gradient."""
-        sums = self._sums(theta, with_gradient=True)
+        sums = self._sums(BlockPass(self.cost, theta, self.seed, with_gradient=True))
         return self._terms(theta, sums), self._gradient(theta, sums["gradient"])
 
     def terms(self, theta: Array) -> Terms:
-        return self._terms(theta, self._sums(theta, with_gradient=False))
+        work = BlockPass(self.cost, theta, self.seed, with_gradient=False)
+        return self._terms(theta, self._sums(work))
 
     def gradient(self, theta: Array) -> Array:
-        return self._gradient(theta, self._sums(theta, with_gradient=True)["gradient"])
+        work = BlockPass(self.cost, theta, self.seed, with_gradient=True, with_loss=False)
+        return self._gradient(theta, self._sums(work)["gradient"])
 
-    def _sums(self, theta: Array, with_gradient: bool) -> Sums:
+    def _sums(self, work: BlockPass) -> Sums:
         cost = self.cost
-        work = BlockPass(cost, theta, self.seed, with_gradient)
-        if cost.solve_output or (cost.sparsity and with_gradient and self._can_keep_codes):
+        if cost.solve_output or (cost.sparsity and work.with_gradient and self._can_keep_codes):
             return self._in_two_passes(work)
         if cost.sparsity:
             return self._in_one_pass(work, cost.sparsity)
@@ -87,7 +92,7 @@ class Objective:
             ),
         }
         if cost.sparsity:
-            terms["sparsity"] = sums["sparsity"]
+            terms["sparsity"] = cost.sparsity(sums["mean_code"], cost.layout.activations[0]).sum()
         return terms
 
     def _gradient(self, theta: Array, summed: Array) -> Array:
@@ -137,12 +142,11 @@ class Objective:
         if cost.sparsity is None:
             return runner.sum(lambda item: work.finish(item.block, item.trace), kept)
         mean_code = sum(item.code_sum for item in kept) / self.rows.total_weight
-        penalty = cost.sparsity(mean_code, cost.layout.activations[0])
-        code_error = self._code_error(penalty, mean_code, work.theta)
+        code_error = self._code_error(cost.sparsity, mean_code, work.theta)
         sums = runner.sum(
             lambda item: work.finish(item.block, item.trace, partial(code_error, item.block)), kept
         )
-        return sums | {"sparsity": penalty.value.sum()}
+        return sums | {"mean_code": mean_code}
 
     def _solve_output(self, theta: Array, kept: list[_Encoded]) -> None:
         shift = kept[0].trace[-1][:_SHIFT_ROWS].mean(axis=0)
@@ -153,16 +157,17 @@ class Objective:
         least_squares.solve_into(output, sums, shift, self.rows.total_weight, decay)
 
     def _code_error(
-        self, penalty: Expansion, mean_code: Array, theta: Array
+        self, sparsity: Sparsity, mean_code: Array, theta: Array
     ) -> Callable[[Block, Array], Array]:
         """What the KL term adds to a block's hidden error, given the block and its codes."""
-        slope = like(penalty.slope, theta)
+        slope, curvature = sparsity.derivatives(mean_code, self.cost.layout.activations[0])
+        slope = like(slope, theta)
         if self.batch_share == 1:
             return lambda block, codes: weighted(slope, block)
         # A batch's ρ̂ scatters, which adds a penalty on the codes' variance that J does not have.
         # Giving each row the slope at the mean of the *other* rows removes it, to first order.
         centre = like(mean_code, theta)
-        pull = like(penalty.curvature * ((1 - self.batch_share) / self.rows.total_weight), theta)
+        pull = like(curvature * ((1 - self.batch_share) / self.rows.total_weight), theta)
 
         def without_own_pull(block: Block, codes: Array) -> Array:
             error = weighted(centre - codes, block)
@@ -174,12 +179,13 @@ class Objective:
         """Where the codes can't be kept: sum ∂ρ̂/∂θ too, and scale it by the KL slope afterwards."""
         layout = self.cost.layout
         sums = self.rows.sum(work.with_code_sums, self._width)
-        penalty = sparsity(sums["codes"] / self.rows.total_weight, layout.activations[0])
+        mean_code = sums["codes"] / self.rows.total_weight
         if work.with_gradient:
-            encoder, slope = layout.unpack(sums["gradient"])[0], like(penalty.slope, work.theta)
+            slope = like(sparsity.derivatives(mean_code, layout.activations[0])[0], work.theta)
+            encoder = layout.unpack(sums["gradient"])[0]
             encoder.weight[:] += sums["codes_by_weight"] * slope
             encoder.bias[:] += sums["codes_by_bias"] * slope
-        return sums | {"sparsity": penalty.value.sum()}
+        return sums | {"mean_code": mean_code}
 
     def reduced(self) -> "Objective":
         """The same minimum over fewer unknowns, where a linear last layer can be solved for.
@@ -200,8 +206,8 @@ class Objective:
 
     def sample(self, size: int, rng: np.random.Generator) -> "Objective":
         """J on at most `size` rows, with one fixed draw of noise."""
-        unbounded = self.cost.layout.activations[-1] == "linear" and self.rows.y is None
-        rows = (self.rows.balanced_sample if unbounded else self.rows.sample)(size, rng)
+        is_plain = self.is_bounded or self.rows.y is not None
+        rows = (self.rows.sample if is_plain else self.rows.balanced_sample)(size, rng)
         return replace(self, rows=rows, seed=int(rng.integers(2**62)))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator["Objective"]:

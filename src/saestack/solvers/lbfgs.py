@@ -16,8 +16,6 @@ from saestack.solvers.problem import (
     on_host,
 )
 
-_MEMORY = 10  # pairs of steps and changes
-_REMEMBERED = 2**24  # numbers in the steps: a vast θ gets fewer pairs
 _REFRESH_EVERY = 10  # iterations
 _SHORT_WINDOW, _LONG_WINDOW = 4, 8  # iterations, over which J's fall is judged
 _FINE_TOL = 0.005
@@ -30,6 +28,7 @@ def lbfgs(
     preconditioner: Preconditioner | None = None,
     tol: float = 0.0,
     patience: float = math.inf,
+    memory: CurvatureMemory | None = None,
 ) -> Iterations:
     """Stops once the last few iterations together have lowered J by less than `tol` of itself.
 
@@ -39,10 +38,11 @@ def lbfgs(
     state.terms = on_host(terms)
     if not math.isfinite(state.value):
         raise FloatingPointError("the objective is not finite at the starting point")
-    memory = CurvatureMemory(state.theta, max(3, min(_MEMORY, _REMEMBERED // len(state.theta))))
+    if memory is None:
+        memory = CurvatureMemory(state.theta)
     next_refresh = 0
     # A fine tolerance must outlast a plateau, or the slow first steps after another solver.
-    may_stall = patience == math.inf or state.iteration > 0
+    may_stall = patience == math.inf or (state.iteration > 0 and not memory)
     window = _LONG_WINDOW if tol < _FINE_TOL and may_stall else _SHORT_WINDOW
     for iteration in count():
         if preconditioner is not None and iteration == next_refresh:

@@ -45,6 +45,10 @@ class Problem(Protocol):
     def is_noisy(self) -> bool:
         """Whether J is a mean over random noise, which only batches can follow."""
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether a row's loss has a ceiling, so that no rare row can rule J unseen."""
+
     def __call__(self, theta: Array) -> tuple[dict[str, Array], Array]:
         """The terms and the gradient."""
 

@@ -11,6 +11,7 @@ from saestack.network.committee import EMPTY, Bounded
 from saestack.training.boosting import Boosting
 from saestack.training.data import Data
 from saestack.training.deep import deep_candidate
+from saestack.training.fine_tuning import HeadPlan
 from saestack.training.layer_defaults import is_wide
 from saestack.training.members import Candidate, Ridge, SparseRidge
 from saestack.training.shaped_members import FoldedRows, Judged, shaped_members
@@ -56,7 +57,7 @@ def _with_gaps(data: Data, raw: Rows) -> Rows:
 
 
 def candidates(
-    trainer: Trainer, settings: SupervisedSettings, data: Data, evidence: Evidence
+    trainer: Trainer, settings: SupervisedSettings, data: Data, evidence: Evidence, head: HeadPlan
 ) -> list[Candidate]:
     """The slowest come first, so that the threads end together."""
     x, n_outputs, fill = evidence.rows.x, evidence.n_outputs, evidence.filling.fill
@@ -71,7 +72,9 @@ def candidates(
     # A column that had no gaps in training is filled: nobody has learnt what its gaps mean.
     marking = Bounded.filling(np.where(np.isnan(x).any(axis=0), EMPTY, fill))
     unlabelled: Floats | None = None
+    # One member that trusts the unlabelled rows is enough. The others are a hedge against it.
     is_wanted = settings.has_classes and settings.fine_tune_consistency != 0
+    is_wanted &= not head.consistency
     if is_wanted and min(data.rows.n_rows, _UNLABELLED_ROWS) > 1.5 * len(x):
         sample = _with_gaps(data, data.raw).sample(_UNLABELLED_ROWS, trainer.rng())
         unlabelled = np.asarray(sample.block().x)

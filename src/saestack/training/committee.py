@@ -16,10 +16,11 @@ from saestack.compute.rows import FEW_ROWS, Block, Rows
 from saestack.compute.runner import Runner
 from saestack.network.committee import Bounded, Committee
 from saestack.network.distance import Distance
-from saestack.network.layers import Layer, forward
+from saestack.network.layers import Dense, Layer, forward
 from saestack.network.losses import Loss
 from saestack.network.mending import Mending
 from saestack.network.network import Network
+from saestack.network.trees import Trees
 from saestack.training.candidates import Evidence, candidates, filters
 from saestack.training.data import Data
 from saestack.training.members import Candidate, Trained
@@ -59,15 +60,17 @@ def train_committee(
     shaped = filters(trainer, settings, data, evidence)
     members = {"stack": stack.network.layers} | {each.name: each.layers for each in shaped}
     if not evidence.folds:  # with no rows to judge by, the filters are the better bet
-        share = (_USUAL_FACTOR if settings.has_classes else 1) / len(shaped)
-        weights = dict.fromkeys(members, share) | {"stack": 0.0}
+        factor = _USUAL_FACTOR if settings.has_classes else 1
+        members |= {each.name: _times(factor, each.layers) for each in shaped}
+        weights = dict.fromkeys(members, 1 / len(shaped)) | {"stack": 0.0}
         return TrainedCommittee(_seated(members, weights, evidence), None)
 
-    tried = _try_out(trainer, candidates(trainer, settings, data, evidence), evidence)
+    entrants = candidates(trainer, settings, data, evidence, stack.plan.head)
+    tried = _try_out(trainer, entrants, evidence)
     outputs = {each.name: each.held_output for each in shaped}
     outputs |= {each.candidate.name: each.held_output for each in tried}
     held = evidence.rows.take(np.concatenate(evidence.folds)).block()
-    weights, pooled = _weights(settings.loss, stack.held_output, outputs, held, earlier)
+    factors, weights, pooled = _weights(settings.loss, stack.held_output, outputs, held, earlier)
     if not settings.has_classes:
         weights["trend"] = max(_straightness(outputs["linear"], pooled, held), weights["linear"])
 
@@ -77,6 +80,7 @@ def train_committee(
     members |= _finish(trainer, [each for each in tried if each.candidate.name in wanted])
     if trainer.interrupted:
         return None
+    members = {name: _times(factors.get(name, 1), layers) for name, layers in members.items()}
     committee = _seated(members, weights, evidence)
     if trainer.verbose:
         print(f"committee: {committee}", file=sys.stderr)
@@ -139,15 +143,26 @@ def _weights(
     of_others: dict[str, Floats],
     held: Block,
     earlier: Committee | None,
-) -> tuple[dict[str, float], Floats]:
-    """Each member's weight, and the weighted sum of the held-out outputs that there are."""
+) -> tuple[dict[str, float], dict[str, float], Floats]:
+    """The others' factors, each member's weight, and the committee's held-out output."""
     outputs = of_others if of_stack is None else {"stack": of_stack} | of_others
-    found = weigh(loss, list(outputs.values()), held)
-    pooled = np.tensordot(found, list(outputs.values()), 1)
+    calibration, found = weigh(loss, list(outputs.values()), held)
+    pooled = np.tensordot(calibration * found, list(outputs.values()), 1)
     share = 0.0 if of_stack is not None else min(earlier.weights[0], 1) if earlier else 0.5
-    return {"stack": share} | dict(
-        zip(outputs, (found * (1 - share)).tolist(), strict=True)
-    ), pooled
+    factors = dict(zip(outputs, calibration.tolist(), strict=True))
+    weights = {"stack": share} | dict(zip(outputs, (found * (1 - share)).tolist(), strict=True))
+    weights["stack"] *= factors.pop("stack", 1)  # its layers are the user's, and stay as they are
+    return factors, weights, pooled
+
+
+def _times(factor: float, layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
+    """The member with its output calibrated, so that its weight can be read as a share."""
+    match layers:
+        case (*front, Dense(weight, bias, "linear")):
+            return *front, Dense(factor * weight, factor * bias, "linear")
+        case (*front, Trees() as trees):
+            return *front, replace(trees, values=factor * trees.values)
+    return (Committee((Network(layers, 0),), (factor,)),)
 
 
 def _straightness(of_line: Floats, of_all: Floats, held: Block) -> float:

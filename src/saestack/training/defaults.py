@@ -48,6 +48,15 @@ def supervised_decay(
     return steepness * float(np.clip(variances.mean(), 0.01, 1)) / evidence
 
 
+def n_directions(n_labelled: int, n_columns: int) -> int | None:
+    """Few labels can't tell what the input's faint directions mean, so those aren't paid for.
+
+    None where leaving them out would save little.
+    """
+    count = round(25 * math.pow(n_labelled, 0.2))
+    return count if 3 * count < n_columns else None
+
+
 def fine_tune_max_iter(has_classes: bool) -> int:
     """A boundary settles sooner than a curve."""
     return 120 if has_classes else 180
@@ -93,5 +102,5 @@ def batch_pace(n_rows: int, is_noisy: bool) -> Pace:
 
 def consistent_pace(n_rows: int) -> Pace:
     """Short steps, and batches in which each class's share shows, so that no class is lost."""
-    rounds = int(np.clip(math.sqrt(n_rows) / 2, 20, 1000))
+    rounds = int(np.clip(math.sqrt(n_rows) / 3, 20, 1000))
     return Pace(512, step_bound=0.0005, setback=1, rounds=rounds)

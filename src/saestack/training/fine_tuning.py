@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import to_numpy
+from saestack.compute.arrays import like, to_numpy
 from saestack.compute.rows import Rows
 from saestack.network.consistency import Consistent
 from saestack.network.cost import Cost
@@ -16,7 +16,7 @@ from saestack.network.layers import Dense, Layout, forward
 from saestack.network.losses import CrossEntropy, Loss
 from saestack.network.noise import Noise
 from saestack.network.objective import Objective
-from saestack.network.span import RowSpan
+from saestack.network.span import Span
 from saestack.solvers.momentum import ROUGH, Pace
 from saestack.training import defaults
 from saestack.training.settings import chosen
@@ -25,6 +25,8 @@ from saestack.training.validation import Ladder, Trial
 
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
+_SHARE_DOUBT = 1.25  # the factor by which a head on few labels may misjudge a class's share
+_REHEARSED_ROUNDS = 6
 _TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
 
@@ -43,6 +45,8 @@ class HeadPlan:
     head_max_iter: int
     max_iter: int | str
     solver: Solver
+    n_directions: int | None = None
+    """If given, fine-tuning sees only so many of the input's leading directions."""
 
     @property
     def has_classes(self) -> bool:
@@ -76,11 +80,11 @@ class HeadPlan:
             start, rows = start[-1:], codes_of(rows, start[:-1])
         start = [layer.like(rows.first) for layer in start]
         whole = self.objective(start, rows, noisy=True)
-        if span := RowSpan.of(whole, start):
+        if span := Span.exact(whole, start):
             start = span.reduce(start)
-            rows = span.objective(whole, start).rows
+            rows = span.rows(rows)
         pace = defaults.batch_pace(rows.n_rows, whole.is_noisy)
-        pace = _halved(pace) if whole.is_noisy else pace
+        pace = _shortened(pace, 1 / 2) if whole.is_noisy else pace
         pace = replace(pace, exact_tol=0.005)
 
         def train(fold: Rows, decay: float) -> list[Dense]:
@@ -103,8 +107,7 @@ class HeadPlan:
         everything: Rows,
     ) -> Trial:
         """As `validate`, but with the consistency term, to see whether the unlabelled rows help."""
-        rounds = int(chosen(self.max_iter, defaults.consistent_pace(everything.n_rows).rounds or 0))
-        rounds = min(rounds, max(rounds // 4, 10))
+        rounds = min(int(chosen(self.max_iter, sys.maxsize)), _REHEARSED_ROUNDS)
 
         def train(fold: Rows, decay: float) -> list[Dense]:
             with trainer.aside(int(trainer.rng().integers(2**31))) as aside:
@@ -139,12 +142,18 @@ class HeadPlan:
     ) -> list[Dense]:
         """Train every layer. `everything` is the labelled and the unlabelled rows."""
         limit = chosen(self.max_iter, defaults.fine_tune_max_iter(self.has_classes))
-        has_fixed_length = self.dropout or self.consistency or self.max_iter != "auto"
-        if trial is not None and not has_fixed_length:  # carrying on from it saves half the work
-            layers, limit = trial.layers, limit // 2
+        if self.n_directions and limit and not trainer.interrupted:
+            span = Span.leading(everything, self.n_directions, trainer.rng())
+            layers = span.reduce([layer.like(labelled.first) for layer in layers])
+            narrow = span.rows(labelled), span.rows(everything), held_out and span.rows(held_out)
+            inside = replace(self, n_directions=None)
+            return span.restore(inside.fine_tune(trainer, layers, None, *narrow))
         supervised = self.objective(layers, labelled, noisy=True)
         objective: Objective | Consistent = supervised
         pace = defaults.batch_pace(labelled.n_rows, supervised.is_noisy)
+        if trial is not None and self.max_iter == "auto" and not self.consistency:
+            layers, limit = trial.layers, limit // 2  # carrying on from it saves much of the work
+            pace = _shortened(pace, 2 / 3) if supervised.is_noisy else pace
         if self.consistency:
             pace = defaults.consistent_pace(everything.n_rows)
             objective = self._with_consistency(supervised, layers, everything, trainer.rng())
@@ -162,14 +171,16 @@ class HeadPlan:
         x = rows.sample(_SHARE_ROWS, rng).block().x
         radius = defaults.adversarial_radius(rng.permutation(to_numpy(x))[:_NEIGHBOUR_ROWS])
         shares = None
-        if self.has_classes:  # as the head finds them: a few labels may not be in proportion
-            output = forward([layer.like(x) for layer in layers], x)
-            shares = self.loss.prediction(output).mean(axis=0)
+        if self.has_classes:  # those of the labels, which may be out of proportion with the rest
+            found = self.loss.prediction(forward([layer.like(x) for layer in layers], x)).mean(0)
+            labelled = supervised.rows.sample(_SHARE_ROWS, rng).block()
+            given = np.bincount(to_numpy(labelled.y), minlength=len(found)) / len(labelled.x)
+            shares = like(given, x).clip(found / _SHARE_DOUBT, found * _SHARE_DOUBT)
         return Consistent(supervised, rows, self.consistency, radius, shares)
 
 
-def _halved(pace: Pace) -> Pace:
-    return replace(pace, rounds=pace.rounds and pace.rounds // 2)
+def _shortened(pace: Pace, share: float) -> Pace:
+    return replace(pace, rounds=pace.rounds and int(share * pace.rounds))
 
 
 def codes_of(rows: Rows, encoders: Sequence[Dense]) -> Rows:

@@ -58,4 +58,6 @@ def _shares(layers: Sequence[Layer], variances: Floats) -> Floats:
             found += np.bincount(source, np.vecdot(matrix, matrix)) * (variances > 0)
         case [Trees(columns), *_]:
             found += np.bincount(columns.ravel(), minlength=len(found)) ** 2
+        case _:  # filters slide, and so listen to every place alike
+            found += variances
     return found / (found.sum() or 1)

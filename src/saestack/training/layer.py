@@ -36,7 +36,6 @@ _STARTS, _TRIAL_ITERATIONS = 6, 15
 _SPARSE_START_ROWS = 2**15  # rare columns show only among many
 _DENOISING_ACTIVITY = 0.03  # units that are nearly off pass what is strong, and stop what is weak
 _SAFE_DECAY = 0.2  # as a share of the λ at which a layer collapses
-_PATIENT_ROUNDS = 4
 _ITERATIONS_TO_LEARN = {"auto": 10, "lbfgs": 50}  # with fewer, a poor result is no collapse
 
 
@@ -165,8 +164,8 @@ def train_layer(
         if source.scaling_method == "none":
             _refuse_unreachable(settings.decoder, source.data_range)
 
-    if settings.weight_decay == "auto":  # then J only stands in for good codes
-        pace = replace(pace, patient_rounds=_PATIENT_ROUNDS)
+    if pace.rounds is None:
+        pace = layer_defaults.suited(pace, plan.sparsity.target, settings.weight_decay == "auto")
     if plan.noise and is_wide(source.rows):
         pace = layer_defaults.wide_pace(source.rows)
     objective = Objective(replace(plan.cost(layers), noise=plan.noise), source.rows)

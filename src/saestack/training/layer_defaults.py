@@ -1,6 +1,7 @@
 """The rules behind a pre-trained layer's settings that are left at "auto", each with its reason."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,20 @@ def decay_share(n_units: int, n_columns: int, target: float) -> float:
     if n_units >= n_columns or target < USUAL_TARGET:
         return 1.0
     return float(LIGHT ** np.clip(2 - n_units / NARROW_UNITS, 0, 1))
+
+
+def suited(pace: Pace, target: float, is_decay_ours: bool) -> Pace:
+    """A unit learns only from the rows that turn it on, so a low ρ needs more care in each step.
+
+    Under our own λ, J only stands in for good codes. Many rough steps find those sooner, and J's
+    last per cent is of no use.
+    """
+    care = max(0.1 / target, 1) ** 0.5
+    size = pace.batch_size * min(care, 4) ** 0.5
+    pace = replace(pace, batch_size=round(size), step_bound=pace.step_bound / care)
+    if not is_decay_ours:
+        return pace
+    return replace(pace, batch_size=round(0.6 * size), steps_per_round=21, patient_rounds=4)
 
 
 def is_wide(rows: Rows) -> bool:

@@ -147,7 +147,8 @@ def train_supervised(
     layers, pretrained = list(settings.start), settings.pretrained
     if not layers and plan.pretraining == "unsupervised":
         # Fine-tuning on most of the rows will undo the finer points.
-        is_rough = plan.head.fine_tunes and labelled.rows.n_rows > data.rows.n_rows / 2
+        is_on_most = plan.head.consistency or labelled.rows.n_rows > data.rows.n_rows / 2
+        is_rough = plan.head.fine_tunes and is_on_most
         pretrained = pretrain(
             trainer, plan.layers, data, plan.head.solver, ROUGH if is_rough else BOLD
         )
@@ -229,6 +230,8 @@ def _plan(
         max_iter=settings.fine_tune_max_iter,
         solver=solver,
     )
+    if consistency and settings.fine_tune_consistency == settings.fine_tune_dropout == "auto":
+        head = replace(head, n_directions=defaults.n_directions(n_labelled, x.shape[1]))
     if is_wide(data.rows) and takes_noise:  # a step visits every weight, so there can be few
         dropout = float(chosen(settings.fine_tune_dropout, WIDE_MASKING))
         rounds = chosen(head.max_iter, _WIDE_ROUNDS) if dropout else head.max_iter

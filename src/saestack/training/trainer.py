@@ -16,7 +16,7 @@ from saestack.compute.runner import Runner
 from saestack.network.consistency import Consistent
 from saestack.network.layers import Dense, Layout, blend, pack
 from saestack.network.objective import Objective
-from saestack.network.span import RowSpan
+from saestack.network.span import Span
 from saestack.solvers.auto import auto
 from saestack.solvers.lbfgs import lbfgs
 from saestack.solvers.loop import run
@@ -26,7 +26,8 @@ from saestack.training.checkpoint import Checkpoint
 from saestack.training.progress import progress_bar
 
 _PATIENCE = 10  # iterations without a lower held-out loss, after which early stopping ends a stage
-_BRIEF_ITERATIONS = 6
+_BRIEF_ITERATIONS = 6  # for a stage that must run after Ctrl-C
+_BATCH_ITERATIONS = 2  # for `partial_fit`: more would learn the batch by heart
 _REMEMBERED_ROWS = 2048  # the most earlier rows that a batch of `partial_fit` is weighed against
 
 
@@ -42,7 +43,7 @@ class Solver:
     def for_one_more_batch(self, n_rows: int, n_before: int) -> "Solver":
         """A few iterations, whose result counts as the batch does beside the earlier rows."""
         return Solver(
-            self.name, _BRIEF_ITERATIONS, n_rows / (n_rows + min(n_before, _REMEMBERED_ROWS))
+            self.name, _BATCH_ITERATIONS, n_rows / (n_rows + min(n_before, _REMEMBERED_ROWS))
         )
 
 
@@ -137,7 +138,7 @@ class Trainer:
             max_iter = min(max_iter, _BRIEF_ITERATIONS if essential else 0)
         span = None
         if solver.name == "auto" and held_out is None and isinstance(objective, Objective):
-            span = RowSpan.of(objective, start)  # held-out rows would lie outside it
+            span = Span.exact(objective, start)  # held-out rows would lie outside it
             if span is not None:
                 layers = span.reduce(start)
                 objective = span.objective(objective, layers)

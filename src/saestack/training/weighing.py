@@ -30,10 +30,11 @@ def calibrated(loss: Loss, output: Floats, held: Block) -> tuple[float, float]:
     return float(_FACTORS[np.argmin(losses)]), float(min(losses))
 
 
-def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
-    """The members' likeliest weights, under a prior that members which do alike are equal.
+def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> tuple[Floats, Floats]:
+    """The factor that calibrates each member, and the likeliest weights for the calibrated ones.
 
-    For targets they add up to 1. For logits their sum is free, and so calibrates the whole.
+    The prior is that members which do alike are equal. For targets the weights add up to 1. For
+    logits their sum is free, and so calibrates the whole.
     """
     has_classes, weight = isinstance(loss, CrossEntropy), weights_of(held)[:, 0]
     factors, losses = np.transpose([calibrated(loss, output, held) for output in outputs])
@@ -57,7 +58,7 @@ def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> Floats:
 
     best: Floats = minimize(surprise, prior, jac=True, bounds=[(1e-9, 2)] * len(prior)).x
     best[best < _LEAST_SHARE * best.sum()] = 0
-    return np.asarray(factors * (best if has_classes else best / best.sum()))
+    return factors, best if has_classes else best / best.sum()
 
 
 def _independent_rows(errors: Floats) -> float:
