@@ -1,10 +1,12 @@
 """Every row stays in its place, and labels and IDs keep their spelling."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from saestack.data import ColumnEncoder, read_chunks, read_table, write_table
+from saestack.data import ColumnEncoder, open_matrix, read_chunks, read_table, write_table
 from saestack.data.files.writing import check_room
 from saestack.errors import ParameterError
 
@@ -136,3 +138,20 @@ def test_limits_are_known_before_the_work(name, n_rows, n_columns):
     check_room(name, min(n_columns, 16_384), lambda: n_rows - 1)
     with pytest.raises(ValueError, match="holds"):
         check_room(name, n_columns, lambda: n_rows)
+
+
+@pytest.mark.parametrize(
+    ("typed", "classes"),
+    [("+1 -1 +1", [1, -1, 1]), ("1.0 2.0 2.0", [1, 2, 2]), ("1 1.0 +1", None), ("10 1E1 2", None)],
+)
+def test_no_two_spellings_become_one_class(saved, typed, classes):
+    path = saved("x,y\n" + "".join(f"0.5,{label}\n" for label in typed.split()))
+    assert read_table(path, as_typed=["y"]).classes("y").tolist() == (classes or typed.split())
+
+
+def test_opened_parquet_can_go_to_another_process(tmp_path):
+    pytest.importorskip("pyarrow")
+    pd.DataFrame({"x": [1.5, 2.5], "y": [3, 4]}).to_parquet(tmp_path / "t.parquet")
+    opened = open_matrix(tmp_path / "t.parquet", drop="y")
+    assert list(opened.sample()) == ["x"]
+    assert pickle.loads(pickle.dumps(opened)).column("y").tolist() == [3, 4]

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import saestack
 from saestack import errors
@@ -87,3 +88,21 @@ def test_every_chunk_of_a_streamed_file_is_looked_at(model, tmp_path):
     with pytest.warns(errors.DataWarning) as caught:
         model.transform(tmp_path / "later.parquet")
     assert {each.message.columns for each in caught} == {("flow",), ("site",)}
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 255])
+def test_a_zero_is_no_sign_of_other_units_unless_it_is_far_from_the_rest(unit):
+    X = np.random.default_rng(0).integers([1, 2, 1000], [6, 256, 1010], (200, 3)) * unit
+    model = saestack.SparseAutoencoder(2, max_iter=1).fit(X)
+    assert model.transform(X * [0, 0, 1]).shape == (200, 2)
+    with pytest.warns(errors.RangeWarning, match="column '2' "):
+        model.transform(X * [1, 1, 0])
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e-3])
+def test_sparse_rows_in_other_units_get_a_warning(factor):
+    X, later = (sparse.random_array((200, 30), density=d, rng=0).tocsr() for d in (0.02, 0.3))
+    model = saestack.SparseAutoencoder(2, max_iter=1).fit(X)
+    assert model.transform(later).shape == model.transform(X).shape
+    with pytest.warns(errors.RangeWarning):
+        model.transform(later * factor)

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from saestack.compute.arrays import Floats, Mask
+from saestack.compute.rows import Positions
+from saestack.compute.sparse import SparseBlock
 from saestack.data.columns import ColumnEncoder
 from saestack.data.matrices import as_frame
 from saestack.data.names import list_names, select_columns
@@ -44,31 +46,37 @@ class Familiar:
         Nearly all values, zeros aside, are expected to be larger in size.
     is_filled : ndarray of bool
         Whether most training rows had a value.
+    least : ndarray
+        No value but zero, which is the same in any unit, is expected to be smaller in size.
     """
 
     lower: Floats
     upper: Floats
     tiny: Floats
     is_filled: Mask
+    least: Floats | float = 0.0
 
     @classmethod
-    def learn(cls, low: Floats, high: Floats, scale: Floats, rows: Matrix | None) -> Self:
+    @np.errstate(all="ignore")
+    def learn(cls, ends: Floats, scale: Floats, rows: Matrix | None, is_sparse: bool) -> Self:
         """From each feature's least and greatest value, its `scale`, and the rows if in memory."""
-        low, high = low.astype(float), high.astype(float)
-        with np.errstate(all="ignore"):
-            margin = _FAR * np.maximum(high - low, np.where(high > low, scale, np.inf))
-            # Values of one sign that keep clear of zero are as far out when they come near it.
-            lower = np.where((low > 0) & (high > low), low / high * low / _FAR, low - margin)
-            upper = np.where((high < 0) & (high > low), high / low * high / _FAR, high + margin)
-            lower, upper = np.fmax(lower, low - margin), np.fmin(upper, high + margin)
-        limits = np.nan_to_num(lower), np.nan_to_num(upper)
-        if not isinstance(rows, np.ndarray):
-            return cls(*limits, np.zeros(len(low)), np.ones(len(low), bool))
-        sample = _spread(rows, _SAMPLE_ROWS)
+        low, high = ends.astype(float)
+        if is_sparse:  # a column of mostly zeros shows too little of its own range
+            low, high = np.full(len(low), low.min()), np.full(len(low), high.max())
+        margin = _FAR * np.maximum(high - low, np.where(high > low, scale, np.inf))
+        lower, upper = np.nan_to_num([low - margin, high + margin])
+        # Values of one sign that keep clear of zero are as far out when they come near it.
+        near, far = np.sort(abs(np.array([low, high])), axis=0)
+        least = np.where((low * high > 0) & (high > low), near / far * near / _FAR, 0)
+        if not isinstance(rows, np.ndarray | SparseBlock):
+            return cls(lower, upper, np.zeros(len(low)), np.ones(len(low), bool), least)
+        values = rows.stored.data[:, None] if isinstance(rows, SparseBlock) else rows
+        sample = _spread(values, _SAMPLE_ROWS) if len(values) else np.zeros((1, 1))
         sizes = np.sort(np.where(sample == 0, np.nan, abs(sample.astype(float))), axis=0)
         counts = np.isfinite(sizes).sum(axis=0)
-        small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(low))], 0)
-        return cls(*limits, small / _FAR, np.isnan(sample).mean(axis=0) < 0.5)
+        small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(counts))], 0)
+        is_filled = np.resize(np.isnan(sample).mean(axis=0) < 0.5, len(low))
+        return cls(lower, upper, np.resize(small / _FAR, len(low)), is_filled, least)
 
     @classmethod
     def of_scaling(cls, scaling: Scaling, n_rows: int, is_free: Mask) -> Self:
@@ -82,8 +90,8 @@ class Familiar:
     def widened(self, other: "Familiar") -> "Familiar":
         """The limits of both sets of rows."""
         lower, upper = np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
-        tiny = np.minimum(self.tiny, other.tiny)
-        return Familiar(lower, upper, tiny, self.is_filled & other.is_filled)
+        tiny, least = np.minimum(self.tiny, other.tiny), np.minimum(self.least, other.least)
+        return Familiar(lower, upper, tiny, self.is_filled & other.is_filled, least)
 
     def by_channel(self, channels: int) -> "Familiar":
         """For pictures and signals, where what one place has shown may come at any other."""
@@ -92,31 +100,46 @@ class Familiar:
             return np.resize(widest.reduce(limits.reshape(-1, channels)), len(limits))
 
         lower, upper = pooled(self.lower, np.minimum), pooled(self.upper, np.maximum)
-        return Familiar(lower, upper, pooled(self.tiny, np.minimum), self.is_filled)
+        tiny, least = pooled(self.tiny, np.minimum), pooled(np.asarray(self.least), np.minimum)
+        return Familiar(lower, upper, tiny, self.is_filled, least)
 
     def warn(
         self, rows: Floats, columns: ColumnEncoder | None, n_cells: int, *, of_range: bool
     ) -> None:
         """Warn of features that are empty, or in other units, in some `n_cells` of the rows."""
         rows = _spread(rows, max(n_cells // rows.shape[1], _FEWEST_ROWS))
-        is_far = np.logical_or.reduce((rows < self.lower) | (rows > self.upper))
-        if len(rows) >= _FEWEST_ROWS:
-            # What holds for most rows shows in a few, and most features need no closer look.
-            probes = _spread(rows, _FEWEST_ROWS)
-            odd = np.flatnonzero((~(abs(probes) >= self.tiny) & (probes != 0)).any(axis=0))
-            sizes, is_empty = abs(rows[:, odd].astype(float)), np.zeros(len(is_far), bool)
-            n_tiny = ((sizes > 0) & (sizes < self.tiny[odd])).sum(axis=0)
-            is_far[odd] |= (n_tiny >= _FEWEST_ROWS) & (3 * n_tiny > (sizes > 0).sum(axis=0))
-            is_empty[odd] = np.isnan(sizes).all(axis=0) & self.is_filled[odd]
-            if is_empty.any():
-                names, listed = _names(is_empty, columns)
-                message = f"There are no values of {listed}, so the model goes without."
-                EmptyColumnWarning(message, None, names).give()
+        limits, places = self, np.arange(rows.shape[1])
+        if isinstance(rows, SparseBlock):  # only the columns in use are made dense
+            places = np.unique(rows.stored.indices)
+            limits = Familiar(*(x[places] if np.ndim(x) else x for x in vars(self).values()))
+            rows = rows.stored[:, places].toarray()
+        is_far, is_empty = limits._odd_features(rows)
+        if is_empty is not None and is_empty.any():
+            names, listed = _names(places[is_empty], columns)
+            message = f"There are no values of {listed}, so the model goes without."
+            EmptyColumnWarning(message, None, names).give()
         if of_range and np.count_nonzero(is_far):
-            names, listed = _names(is_far, columns)
+            names, listed = _names(places[is_far], columns)
             message = f"Some values of {listed} are far outside those that the model was trained "
             message += "on. Check that they are in the same units."
             RangeWarning(message, None, names).give()
+
+    def _odd_features(self, rows: Floats) -> tuple[Mask, Mask | None]:
+        """Those that are far off, and if the rows are enough to tell, those that are empty."""
+        is_odd = (rows < self.lower) | (rows > self.upper)
+        if np.count_nonzero(self.least):
+            is_odd |= (abs(rows) < self.least) & (rows != 0)
+        is_far = np.logical_or.reduce(is_odd)
+        if len(rows) < _FEWEST_ROWS:
+            return is_far, None
+        # What holds for most rows shows in a few, and most features need no closer look.
+        probes = _spread(rows, _FEWEST_ROWS)
+        odd = np.flatnonzero((~(abs(probes) >= self.tiny) & (probes != 0)).any(axis=0))
+        sizes, is_empty = abs(rows[:, odd].astype(float)), np.zeros(len(is_far), bool)
+        n_tiny = ((sizes > 0) & (sizes < self.tiny[odd])).sum(axis=0)
+        is_far[odd] |= (n_tiny >= _FEWEST_ROWS) & (3 * n_tiny > (sizes > 0).sum(axis=0))
+        is_empty[odd] = np.isnan(sizes).all(axis=0) & self.is_filled[odd]
+        return is_far, is_empty
 
 
 def warn_of_unseen_labels(rows: Floats, columns: ColumnEncoder, frame: pd.DataFrame | None) -> None:
@@ -163,8 +186,8 @@ def _spread(rows: Floats, n_rows: int) -> Floats:
     return rows[(np.arange(n_rows) * _GOLDEN % 1 * len(rows)).astype(np.intp)]
 
 
-def _names(is_odd: Mask, columns: ColumnEncoder | None) -> tuple[list[str], str]:
+def _names(places: Positions, columns: ColumnEncoder | None) -> tuple[list[str], str]:
     """The user's columns behind these features, and the first few in words."""
-    sources = np.arange(len(is_odd)) if columns is None else np.array(columns.sources)
-    names = list(map(str, dict.fromkeys(sources[is_odd].tolist())))
+    sources = places if columns is None else np.array(columns.sources)[places]
+    names = list(map(str, dict.fromkeys(sources.tolist())))
     return names, "column " * (columns is None) + list_names(names)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,10 @@ from saestack.compute.rows import Rows
 from saestack.compute.sparse import SparseBlock
 from saestack.data.columns import ColumnEncoder, medians
 from saestack.data.familiar import Familiar, warn_of_left_out, warn_of_unseen_labels
+from saestack.data.files.stream import Stream
 from saestack.data.matrices import as_frame, as_matrix, opened, refuse_non_finite
 from saestack.data.scaling import Scaling
 from saestack.data.sources import Expansion, Matrix
-from saestack.data.stored import ParquetShards
 
 _FARTHEST = 1e15  # scaled values are held to this, so that their squares fit in float32
 _SAMPLE_ROWS = 1024
@@ -82,7 +82,7 @@ class Inputs:
         if isinstance(X, Encoded):
             return cls.learn(X.matrix) if X.columns is None else cls.of_columns(X.columns)
         X = opened(X)
-        frame, extra = X.sample() if isinstance(X, ParquetShards) else as_frame(X), as_frame(more)
+        frame, extra = X.sample() if isinstance(X, Stream) else as_frame(X), as_frame(more)
         if frame is None:
             return cls(None, Scaling.identity(as_matrix(X).shape[1]))
         if extra is not None and frame.columns.is_unique and {*frame} <= {*extra}:
@@ -146,8 +146,8 @@ class Inputs:
             return replace(self, columns=None).matrix(X.matrix, reader)
         X = opened(X)
         columns, frame = self.columns, as_frame(X)
-        if isinstance(X, ParquetShards):
-            X = X.matrix(columns)
+        if isinstance(X, Stream):
+            X = X.features(columns)
             if columns is not None:
                 return as_matrix(X)
         if columns is not None and frame is not None:
@@ -169,8 +169,8 @@ class Inputs:
 
         Rows that are made or read on demand are looked at then.
         """
-        if isinstance(matrix, np.ndarray):
-            return self._with_warnings(matrix, of_range, as_frame(X))
+        if isinstance(matrix, np.ndarray | SparseBlock):
+            return self._with_warnings(cast(Floats, matrix), of_range, as_frame(X))
         warn = partial(self._with_warnings, of_range=of_range)
         if type(matrix) is Chunked:  # not a Dask array, whose warnings would stay on its workers
             chunks = [partial(_then, chunk, warn) for chunk in matrix.chunks]
@@ -182,10 +182,10 @@ class Inputs:
     def _with_warnings(
         self, rows: Floats, of_range: bool, frame: pd.DataFrame | None = None
     ) -> Floats:
-        if self.familiar and isinstance(rows, np.ndarray) and rows.size:
+        if self.familiar and rows.size:
             n_cells = _CHECKED_CELLS if frame is None else _CHECKED_TABLE_CELLS
             self.familiar.warn(rows, self.columns, n_cells, of_range=of_range)
-            if self.columns and self.columns.categories:
+            if self.columns and self.columns.categories and isinstance(rows, np.ndarray):
                 warn_of_unseen_labels(rows, self.columns, frame)
         return rows
 
@@ -231,7 +231,7 @@ def _sample(rows: Rows) -> Floats:
 
 
 def _then(make: Callable[..., Floats], use: Callable[[Floats], Floats], *args: object) -> Floats:
-    return np.asarray(use(make(*args)))
+    return use(make(*args))
 
 
 def _is_moderate(scaled: Floats) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from saestack.data import cells
+from saestack.errors import ParameterError
 
 
 def list_names(names: Sequence[object], limit: int = 6) -> str:
@@ -22,6 +23,13 @@ def select_columns(frame: pd.DataFrame, wanted: list[str]) -> pd.DataFrame:
     """Return the columns of these names, whatever their order, letter case and padding."""
     names = column_names(frame)
     return frame if names == wanted else frame.take(find_columns(names, wanted), axis=1)
+
+
+def without_columns(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    if unknown := [name for name in names if name not in frame.columns]:
+        has = list_names(frame.columns.tolist())
+        raise ParameterError(f"the data has no column {list_names(unknown)}. It has {has}.", "drop")
+    return frame.drop(columns=names) if names else frame
 
 
 def find_columns(names: list[str], wanted: list[str]) -> list[int]:

@@ -2,19 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from operator import methodcaller
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
-
-from saestack.data.columns import ColumnEncoder
-from saestack.data.files.stream import Stream
-from saestack.data.names import list_names
-from saestack.data.roles import ROW_NAMES
-from saestack.data.sources import Matrix
 
 
 def open_matrix(
@@ -42,8 +33,7 @@ def open_matrix(
     """
     from saestack.data.files.reading import open_stream  # the readers are slow to import
 
-    path, drop = Path(path), [drop] if isinstance(drop, str) else list(drop)
-    stream = open_stream(path, variable=variable, layout=layout)
+    stream = open_stream(path := Path(path), variable=variable, layout=layout, drop=drop)
     if stream is None:
         raise ValueError(
             f"{path} can't be streamed. Give a .npy, HDF5 or Parquet file, a Zarr store, or a "
@@ -51,11 +41,11 @@ def open_matrix(
         )
     if stream.matrix is not None and not drop:
         return stream.matrix.stored
-    first = stream.raw.chunks[0]()
+    first = stream.reads[0]()
     if not isinstance(first, np.ndarray):
-        shards = ParquetShards(stream, first.columns.tolist(), drop)
-        shards.require(drop)
-        return shards
+        if stream.tidy:
+            stream.tidy(first)  # refuses to drop a column that isn't there
+        return stream
     if drop or first.dtype.kind not in "biuf":
         problem = "has no named columns to drop" if drop else f"holds {first.dtype}, not numbers"
         raise ValueError(f"{path} {problem}.")
@@ -64,31 +54,3 @@ def open_matrix(
         if array.ndim == 2 or array.flags.c_contiguous:  # any other would be copied to reshape it
             return array.reshape(stream.raw.shape)
     return stream.raw
-
-
-@dataclass(frozen=True, repr=False)
-class ParquetShards:
-    """Parquet files, read a row group at a time and encoded as a DataFrame would be."""
-
-    stream: Stream
-    names: list[str]
-    drop: list[str]
-
-    def column(self, name: str) -> pd.Series:
-        """Read one whole column, such as the target."""
-        self.require([name])
-        return self.stream.whole([name])[name].reset_index(drop=True)
-
-    def require(self, names: Sequence[str]) -> None:
-        if missing := [name for name in names if name not in self.names]:
-            raise ValueError(
-                f"The data has no column {list_names(missing)}. It has {list_names(self.names)}."
-            )
-
-    def sample(self) -> pd.DataFrame:
-        """Rows from all over the data, to learn its columns from."""
-        return replace(self.stream, tidy=methodcaller("drop", columns=self.drop)).sample()
-
-    def matrix(self, columns: ColumnEncoder | None) -> Matrix:
-        names = [name for name in self.names if not (name in self.drop or ROW_NAMES.match(name))]
-        return self.stream.features(columns or ColumnEncoder.for_numbers(names))

@@ -208,7 +208,7 @@ def _arrays_in(path: Path) -> list[NDArray[Any]]:
     variables = list_variables(path)
     # A saved workspace holds many arrays; the tutorial names each file after its vector.
     names = [path.stem] if path.stem in variables else list(variables)
-    return [np.asarray(variables[name].load(())) for name in names]
+    return [variables[name].load() for name in names]
 
 
 def _split(theta: Floats, shapes: Sequence[tuple[int, ...]], what: str) -> list[Floats]:

@@ -15,7 +15,7 @@ import safetensors.numpy
 from sklearn.utils.validation import check_is_fitted
 
 from saestack.compute.arrays import Floats
-from saestack.data.files.tensors import list_tensors
+from saestack.data.files.variables import list_variables
 from saestack.data.scaling import Scaling
 from saestack.estimators.topk import TopKAutoencoder
 from saestack.network.topk import Decoder, Encoder
@@ -106,7 +106,8 @@ def from_saelens(folder: str | os.PathLike[str]) -> TopKAutoencoder:
             if not (source / name).is_file():
                 raise FileNotFoundError(f"{folder} is no SAELens folder: it has no {name}.")
         config = _read_config(source / _CONFIG)
-        return _build(config, {name: t[()] for name, t in list_tensors(source / _WEIGHTS).items()})
+        tensors = list_variables(source / _WEIGHTS)
+        return _build(config, {name: each.load() for name, each in tensors.items()})
     except KeyError as error:
         raise ValueError(f"Can't load {folder}: it lacks {error}.") from error
     except (ValueError, TypeError, AttributeError) as error:

@@ -69,7 +69,7 @@ def scaled_data(
         inputs = inputs.reaching(bounds.low, bounds.high, whole)
     data_range = _scaled_range(inputs.scaling, ends)
     known = inputs.familiar
-    familiar = Familiar.learn(ends[0], ends[1], inputs.scaling.scale, None if known else matrix)
+    familiar = Familiar.learn(ends, inputs.scaling.scale, None if known else matrix, raw.is_sparse)
     inputs = replace(inputs, familiar=familiar.widened(known) if known else familiar)
 
     is_ready = isinstance(matrix, np.ndarray) and matrix.dtype == inputs.dtype and not has_gaps

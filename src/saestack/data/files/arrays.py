@@ -39,10 +39,11 @@ def contents(path: Path, options: ReadOptions) -> Contents:
         else:
             axis = 0 if about.layout == "stack" else len(shape) - 1
             about.image_shape = shape[:axis] + shape[axis + 1 :]
-        unit = "a pixel" if about.layout == "cube" else "an image"
-        about.notes.append(f"{' × '.join(map(str, shape))} array, one row {unit}")
     others = shape[:axis] + shape[axis + 1 :]
     n_rows, width = (prod(others[:-1]), shape[-1]) if about.grid_shape else (1, prod(others))
+    if about.layout:
+        size = f"{shape[axis] * n_rows:,} {'rows' if about.grid_shape else 'images'} of {width:,}"
+        about.notes.append(f"{' × '.join(map(str, shape))} array, as {size} values")
     sizes = shape[axis] * (n_rows * width > 0), n_rows, width
     read, least = partial(_rows, variable, axis, width), variable.chunks and variable.chunks[axis]
     return in_slices(about, read, sizes, variable.itemsize, least or None)
@@ -52,7 +53,7 @@ def _rows(
     variable: Variable, axis: int, width: int, span: slice, only: Sequence[str] = ()
 ) -> NDArray[np.generic]:
     index = tuple(span if each == axis else slice(None) for each in range(len(variable.shape)))
-    return np.moveaxis(variable.load(index), axis, 0).reshape(-1, width)
+    return np.moveaxis(variable.read(index), axis, 0).reshape(-1, width)
 
 
 def layout_for(path: Path, options: ReadOptions, labels: tuple[int, ...]) -> Layout | None:

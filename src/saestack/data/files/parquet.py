@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from saestack.compute.chunked import Chunked
 from saestack.data.files.formats import shards
 from saestack.data.files.stream import Stream
 from saestack.data.files.table import Contents, ReadOptions, Table, import_extra
@@ -43,10 +42,9 @@ def contents(path: Path, options: ReadOptions) -> Contents:
                 for batch in file.iter_batches(size, columns=names) if size else [file.read(names)]:
                     yield Table(_as_frame(batch))
 
-    chunks = [partial(_read_group, shard, number, names) for shard, number in groups]
-    raw = Chunked(chunks, list(groups.values()), len(names))
-    unread = Table(pd.DataFrame(), stream=Stream(raw)) if groups else None
-    return Contents(tables, 8 * raw.shape[0] * len(names), unread)
+    reads = [partial(_read_group, shard, number, names) for shard, number in groups]
+    unread = Table(pd.DataFrame(), stream=Stream(reads, list(groups.values()), len(names)))
+    return Contents(tables, 8 * unread.n_rows * len(names), unread if groups else None)
 
 
 def _read_group(

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.files.transposing import transposed
 from saestack.data.files.variables import list_variables
 from saestack.data.images import PICTURE_SUFFIXES
-from saestack.data.names import list_names
+from saestack.data.names import without_columns
 from saestack.errors import ParameterError
 
 PathLike = str | os.PathLike[str]
@@ -88,15 +87,15 @@ def read_table(
     ValueError
         If the file is damaged or could be read in more than one way; the message says why.
     """
-    path, settings = Path(path), ReadOptions(**options)
-    has_labels, label_path = labels is not None or label_variable is not None, Path(labels or path)
-    stored = _stored_labels(label_path, label_variable, {}) if has_labels else None
+    path, label_path, stored = Path(path), Path(labels or path), None
+    settings = ReadOptions(**options)
+    if labels is not None or label_variable is not None:
+        stored = _stored_labels(label_path, label_variable, {})
     with _naming(path):
         if stored is not None and settings.layout is None and kind_of(path) == "arrays":
             shape = (stored.frame if isinstance(stored, Table) else stored).shape
             settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
-        contents = _contents(path, settings)
-        table = _left_on_disk(contents.unread, most_cells) or _whole(contents)
+        table = _table(_contents(path, settings), most_cells)
     if stored is not None:
         with _naming(label_path):
             add_labels(table, stored, label_variable)
@@ -144,7 +143,7 @@ def estimate_memory(path: PathLike, **options: Any) -> int:
 def count_rows(path: PathLike, **options: Any) -> int:
     """Return how many rows `read_table` would give, in little memory."""
     stream = open_stream(path, **options)
-    return stream.raw.shape[0] if stream else sum(t.n_rows for t in read_chunks(path, **options))
+    return sum(stream.sizes) if stream else sum(t.n_rows for t in read_chunks(path, **options))
 
 
 def variable_names(path: PathLike) -> list[str]:
@@ -182,7 +181,7 @@ def _contents(path: Path, settings: ReadOptions) -> Contents:
         return _numbered(found, settings.dropped)
 
     def tables(chunk_cells: int | None) -> Iterable[Table]:
-        table = _whole(_numbered(found, []))
+        table = _table(_numbered(found, []))
         features = [name for name in settings.dropped if name not in table.frame]
         table.frame = table.frame.drop(columns=settings.dropped, errors="ignore")
         return _numbered(Contents(transposed(table).chunks, 0), features).tables(chunk_cells)
@@ -194,7 +193,7 @@ def _numbered(found: Contents, drop: list[str]) -> Contents:
     def tables(chunk_cells: int | None) -> Iterator[Table]:
         n_rows = 0
         for table in found.tables(chunk_cells):
-            table.frame = _dropped(table.frame, drop)
+            table.frame = without_columns(table.frame, drop)
             index = pd.RangeIndex(n_rows, n_rows := n_rows + table.n_rows)
             for part in table.frame, table.labels, *table.typed.values():
                 if part is not None:
@@ -204,40 +203,25 @@ def _numbered(found: Contents, drop: list[str]) -> Contents:
         if not n_rows:
             raise ValueError("it has no rows of data.")
 
-    if drop and found.unread and found.unread.stream:
-        found.unread.stream = replace(found.unread.stream, tidy=partial(_dropped, names=drop))
+    if drop and found.unread and (stream := found.unread.stream):
+        found.unread.stream = replace(stream, tidy=partial(without_columns, names=drop))
     return found._replace(tables=tables)
 
 
-def _whole(contents: Contents) -> Table:
+def _table(contents: Contents, most_cells: float | None = None) -> Table:
+    """All rows, or a sample of those that are better left as they are stored."""
+    if most_cells is not None and (unread := contents.unread) and (stream := unread.stream):
+        how = "streamed" if stream.matrix is None else "kept sparse"
+        if stream.matrix is not None or unread.n_rows * stream.width > most_cells:
+            return replace(unread, frame=stream.sample(), notes=[*unread.notes, how])
     table, *_ = parts = list(contents.tables(None))
     if len(parts) > 1:
         table.frame = pd.concat([part.frame for part in parts])
         table.labels = None if table.labels is None else pd.concat([part.labels for part in parts])
-    return replace(table, frame=_without_margins(table.frame))
-
-
-def _left_on_disk(unread: Table | None, most_cells: float | None) -> Table | None:
-    if most_cells is None or unread is None or (stream := unread.stream) is None:
-        return None
-    if stream.matrix is None and prod(stream.raw.shape) <= most_cells:
-        return None
-    how = "streamed" if stream.matrix is None else "kept sparse"
-    return replace(unread, frame=stream.sample(), notes=[*unread.notes, how])
-
-
-def _without_margins(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop the columns with neither name nor values, which a trailing delimiter makes."""
-    unnamed = [name for name in frame.columns.tolist() if name.startswith("Unnamed: ")]
-    blank = [name for name in unnamed if frame[name].isna().all()]
-    return frame.drop(columns=blank) if blank else frame
-
-
-def _dropped(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    if unknown := [name for name in names if name not in frame.columns]:
-        has = list_names(frame.columns.tolist())
-        raise ParameterError(f"it has no column {list_names(unknown)}. It has {has}.", "drop")
-    return frame.drop(columns=names) if names else frame
+    # A trailing delimiter makes a column with neither name nor values.
+    unnamed = [name for name in table.frame.columns.tolist() if name.startswith("Unnamed: ")]
+    blank = [name for name in unnamed if table.frame[name].isna().all()]
+    return replace(table, frame=without_columns(table.frame, blank))
 
 
 def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) -> Stored:
@@ -247,5 +231,5 @@ def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) ->
     options = {"as_typed": ["*"]} | options
     table = read_table(path, **options)
     with _naming(path):
-        _dropped(table.frame, [variable] if variable else [])
+        without_columns(table.frame, [variable] if variable else [])
     return table

@@ -1,7 +1,7 @@
 """A table that stays on disk, any part of which can be read, here or on a cluster's worker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -13,87 +13,103 @@ from saestack.compute.chunked import Chunked
 from saestack.compute.rows import Positions
 from saestack.compute.sparse import SparseBlock
 from saestack.data.columns import ColumnEncoder
-from saestack.data.names import select_columns
-from saestack.data.roles import role_of
+from saestack.data.names import select_columns, without_columns
+from saestack.data.roles import ROW_NAMES, role_of
 from saestack.data.sources import Matrix
 
 Block: TypeAlias = pd.DataFrame | NDArray[np.generic]
+Read = Callable[..., Block]
+"""Gives a chunk. Called with names, it may leave out the other columns."""
 Tidy = Callable[[pd.DataFrame], pd.DataFrame]
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 256
 _MOST_COUNTERS = 3  # each costs a pass over the file
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stream:
-    """A file's rows in chunks. `tidy` drops or renames the columns of each."""
+    """A file's rows in chunks of these `sizes`. `tidy` drops or renames the columns of each."""
 
-    raw: Chunked
-    """Each chunk gives a `Block`. Called with names, it may leave out the other columns."""
+    reads: Sequence[Read]
+    sizes: Sequence[int]
+    width: int
     tidy: Tidy | None = None
     matrix: SparseBlock | None = None
     """Of a sparse file, all rows of the last columns: those that aren't annotations."""
 
-    def readers(self) -> list["_Reader"]:
+    @property
+    def raw(self) -> Chunked:
+        return Chunked(self.reads, self.sizes, self.width)
+
+    def readers(self) -> list[Callable[..., pd.DataFrame]]:
         """A function for each chunk, which gives its rows under their positions in the whole."""
-        starts = self.raw.starts.tolist()
-        return [_Reader(chunk, starts[i], self.tidy) for i, chunk in enumerate(self.raw.chunks)]
+        chunks = zip(self.reads, self.raw.starts, strict=False)
+        return [partial(_frame, read, start, self.tidy) for read, start in chunks]
 
     def whole(self, names: Sequence[str]) -> pd.DataFrame:
         """Read some columns, such as the targets, in full."""
         only = () if self.tidy else names
         return pd.concat([read(only)[list(names)].copy() for read in self.readers()])
 
+    def column(self, name: str) -> pd.Series:
+        """Read one whole column, such as the target, even if it is dropped."""
+        without_columns(as_frame(self.reads[0]()), [name])  # refuses one that isn't there
+        return replace(self, tidy=None).whole([name])[name].reset_index(drop=True)
+
     def sample(self) -> pd.DataFrame:
         """Rows from all over the data, the same each time, to learn its columns from."""
-        size = max(_SAMPLED_CELLS // self.raw.shape[1], _FEWEST_SAMPLED_ROWS)
-        wanted = self.raw.by_chunk(self.raw.draw(None, size, np.random.default_rng(0))[0])
-        readers = self.readers()
+        size = max(_SAMPLED_CELLS // self.width, _FEWEST_SAMPLED_ROWS)
+        raw, readers = self.raw, self.readers()
+        wanted = raw.by_chunk(raw.draw(None, size, np.random.default_rng(0))[0])
         frame = pd.concat([readers[i]().take(places) for i, places in wanted.items()])
         # A counter must still look like one, though the sample has gaps.
         kinds = zip(frame.columns, frame.dtypes, strict=True)
         names = [name for name, dtype in kinds if dtype.kind in "iu" and frame[name].is_unique]
-        for name in names[:_MOST_COUNTERS] if len(frame) < self.raw.shape[0] else ():
+        for name in names[:_MOST_COUNTERS] if len(frame) < raw.shape[0] else ():
             if role_of(column := self.whole([name])[name]) == "id":
                 frame[name] = column.sort_values().array[: len(frame)]
         return frame
 
-    def features(self, columns: ColumnEncoder, positions: Positions | None = None) -> Matrix:
+    def features(self, columns: ColumnEncoder | None, positions: Positions | None = None) -> Matrix:
         """The encoded rows at these rising positions, to be read as they are needed."""
-        names, readers = columns.feature_names, self.readers()
+        if columns is None:
+            own = self.readers()[0]().columns
+            columns = ColumnEncoder.for_numbers([name for name in own if not ROW_NAMES.match(name)])
+        names = columns.feature_names
         if self.matrix is not None and names == columns.used_names and not columns.missing:
-            given = pd.DataFrame(self.raw.chunks[0]()).columns
-            places = np.arange(len(given)) - (len(given) - self.matrix.shape[1])
-            row = readers[0].tidied(pd.DataFrame(places[None], columns=given))
+            given = as_frame(self.reads[0]()).columns
+            places = np.arange(-len(given), 0) + self.matrix.shape[1]
+            row = (self.tidy or as_frame)(pd.DataFrame(places[None], columns=given))
             if (places := select_columns(row, names).to_numpy()[0]).min() >= 0:
                 rows = self.matrix if positions is None else self.matrix[positions]
                 return SparseBlock.of(rows.stored[:, places])
-        is_plain = names == list(map(str, range(self.raw.shape[1]))) and not columns.missing
-        chunks = [partial(reader.features, columns, is_plain) for reader in readers]
-        matrix = Chunked(chunks, self.raw.sizes, len(names))
+        is_plain = names == list(map(str, range(self.width))) and not columns.missing
+        chunks = [
+            partial(_features, read, start, self.tidy, columns, is_plain)
+            for read, start in zip(self.reads, self.raw.starts, strict=False)
+        ]
+        matrix = Chunked(chunks, self.sizes, len(names))
         return matrix if positions is None else matrix.take(positions)
 
 
-@dataclass(frozen=True)
-class _Reader:
-    read: Callable[..., Block]
-    start: int
-    tidy: Tidy | None
+def _frame(read: Read, start: int, tidy: Tidy | None, only: Sequence[str] = ()) -> pd.DataFrame:
+    frame = as_frame(read(only))
+    frame.index = pd.RangeIndex(start, start + len(frame))
+    return frame if tidy is None else tidy(frame)
 
-    def __call__(self, only: Sequence[str] = ()) -> pd.DataFrame:
-        return self.tidied(self.read(only))
 
-    def tidied(self, rows: Block) -> pd.DataFrame:
-        frame = as_frame(rows)
-        frame.index = pd.RangeIndex(self.start, self.start + len(frame))
-        return frame if self.tidy is None else self.tidy(frame)
-
-    def features(self, columns: ColumnEncoder, is_plain: bool) -> NDArray[np.generic]:
-        rows = self.read()
-        is_numbers = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
-        if is_plain and is_numbers and np.isfinite(rows).all():  # then there is nothing to encode
-            return np.asarray(rows)
-        return np.ascontiguousarray(columns.encode(self.tidied(rows), fill=False))
+def _features(
+    read: Read,
+    start: int,
+    tidy: Tidy | None,
+    columns: ColumnEncoder,
+    is_plain: bool,
+) -> NDArray[np.generic]:
+    rows = read()
+    is_numbers = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
+    if is_plain and is_numbers and np.isfinite(rows).all():  # then there is nothing to encode
+        return np.asarray(rows)
+    return np.ascontiguousarray(columns.encode(_frame(lambda _: rows, start, tidy), fill=False))
 
 
 def as_frame(rows: Block) -> pd.DataFrame:

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, Self, get_args
 
 import pandas as pd
 
-from saestack.compute.chunked import Chunked, chunk_spans
+from saestack.compute.chunked import chunk_spans
 from saestack.compute.sparse import SparseBlock
-from saestack.data.files.stream import Block, Stream, as_frame
+from saestack.data.files.stream import Read, Stream, as_frame
 from saestack.errors import ParameterError
 
 Layout = Literal["cube", "stack", "stack-last"]
@@ -102,7 +102,7 @@ class Table:
 
     @property
     def n_rows(self) -> int:
-        return len(self.frame) if self.stream is None else self.stream.raw.shape[0]
+        return len(self.frame) if self.stream is None else sum(self.stream.sizes)
 
     def whole(self, names: Sequence[str]) -> pd.DataFrame:
         """Return every row of these columns."""
@@ -128,11 +128,12 @@ class Table:
         """Return a column of `labels`, or else of the rows, as class labels: 1.10 isn't 1.1."""
         is_label = self.labels is not None and name in self.labels
         column = (self.labels if is_label else self.whole([name]))[name]  # type: ignore[index]
-        if name not in self.typed or not any(
-            isinstance(label, float) and label % 1 > 0 for label in column.unique().tolist()
-        ):
+        if name not in self.typed:
             return column
-        return self.typed[name].astype(str).str.strip().where(column.notna())
+        typed = self.typed[name].astype(str).str.strip().where(column.notna())
+        labels = column.dropna().unique().tolist()
+        has_fractions = any(isinstance(label, float) and label % 1 > 0 for label in labels)
+        return typed if has_fractions or typed.nunique() > len(labels) else column
 
 
 class Contents(NamedTuple):
@@ -147,7 +148,7 @@ class Contents(NamedTuple):
 
 def in_slices(
     about: Table,
-    read: Callable[..., Block],
+    read: Read,
     shape: tuple[int, int, int],
     itemsize: int,
     unit: int | None = None,
@@ -169,8 +170,8 @@ def in_slices(
     if unit and all(shape):
         spans = chunk_spans(n_slices, n_rows * width, unit)
         sizes = [n_rows * (span.stop - span.start) for span in spans]
-        raw = Chunked([partial(read, span) for span in spans], sizes, width)
-        unread = replace(about, stream=Stream(raw, matrix=matrix))
+        reads = [partial(read, span) for span in spans]
+        unread = replace(about, stream=Stream(reads, sizes, width, matrix=matrix))
     return Contents(tables, n_slices * n_rows * width * itemsize, unread)
 
 
