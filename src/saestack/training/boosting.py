@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from saestack.compute.arrays import Floats
+from saestack.compute.arrays import Floats, Mask
 from saestack.compute.rows import Rows
 from saestack.network.committee import EMPTY
 from saestack.network.losses import CrossEntropy, Loss
@@ -121,24 +121,39 @@ def _questions(
     first, size = rng.integers(len(pull) - run + 1), math.ceil(_SEARCHED_SHARE * run)
     rows = np.sort(rng.choice(run, size, replace=False))
     asked, places = np.unique_inverse(columns)
-    answers = x[asked, first : first + run].take(rows, axis=1)[places]
+    answers = x[asked, first : first + run].take(rows, axis=1)[places] > thresholds[:, None]
     rows += first
-    np.greater(answers, thresholds[:, None], out=answers, casting="unsafe")
     # Several outputs are searched as one: the contrast between two random halves of them.
     signs = rng.permutation(np.resize(np.array([1, -1], x.dtype), n_outputs))
     pulls, curvatures = pull.take(rows, axis=0) @ signs, curvature.take(rows, axis=0) @ abs(signs)
-
-    chosen, leaves, place = [], np.zeros(size, np.intp), np.arange(size)
-    for n_leaves in 2 ** np.arange(depth):
-        by_leaf = np.zeros((2 * n_leaves, size), x.dtype)
-        by_leaf[leaves, place], by_leaf[leaves + n_leaves, place] = pulls, curvatures
-        above = (answers @ by_leaf.T).T
-        sides = np.array([above, by_leaf.sum(axis=1, keepdims=True) - above])
-        gains = sides[:, :n_leaves] ** 2 / (abs(sides[:, n_leaves:]) + _PRIOR_ROWS)
-        chosen.append(best := gains.sum(axis=(0, 1)).argmax())
-        leaves += n_leaves * (answers[best] > 0)
+    chosen = _best(answers, np.array([pulls, curvatures]), depth)
     uses[columns[chosen]] += 1
     return columns[chosen], thresholds[chosen]
+
+
+def _best(answers: Mask, moments: Floats, depth: int) -> list[int]:
+    """Level by level, the question that gains most over all the leaves so far.
+
+    `answers` has shape (n_questions, n_rows), and `moments` holds the rows' pulls and curvatures.
+    """
+    by_row = np.ones((answers.shape[1], len(answers) + 1), bool)  # and one that all rows pass
+    by_row[:, 1:] = answers.T
+    leaves, chosen = np.zeros(len(by_row), np.intp), []
+    sums = (moments @ by_row.astype(moments.dtype))[:, None]  # by moment, leaf and question
+    while True:
+        sides = np.array([sums, sums[..., :1] - sums])[..., 1:]
+        gains = sides[:, 0] ** 2 / (abs(sides[:, 1]) + _PRIOR_ROWS)
+        chosen.append(best := int(gains.sum(axis=(0, 1)).argmax()))
+        if len(chosen) == depth:
+            return chosen
+        # Only the smaller side is added up. The other's sums are what that leaves of its parent's.
+        is_rare = 2 * np.count_nonzero(answers[best]) < len(leaves)
+        moved, n_leaves = np.flatnonzero(answers[best] == is_rare), sums.shape[1]
+        by_leaf = np.zeros((2, n_leaves, len(moved)), moments.dtype)
+        by_leaf[:, leaves[moved], np.arange(len(moved))] = moments[:, moved]
+        split = by_leaf @ by_row.take(moved, axis=0).astype(moments.dtype)
+        sums = np.concatenate([sums - split, split], axis=1)
+        leaves[moved] += n_leaves
 
 
 def _by_leaf(values: Floats, leaves: NDArray[np.intp], depth: int) -> Floats:
