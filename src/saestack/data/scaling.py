@@ -12,15 +12,12 @@ from saestack.compute.arrays import Floats
 from saestack.compute.sparse import SparseBlock
 from saestack.errors import ParameterError
 
-COMMON_TOTAL = 1e4
-"""What each row of counts is made to add up to, as is usual for single cells."""
-
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """A fitted model's scaling: four steps, of which most models have only the second.
 
-    1. ``x = log1p(10000 * x / x.sum())`` in each row, for counts
+    1. ``x = log1p(common_total * x / x.sum())`` in each row, for counts
     2. ``z = (x - offset) / scale``
     3. ``z = squash * arcsinh(z)`` in the columns where ``squash > 0``
     4. ``z = z @ rotation``
@@ -38,6 +35,8 @@ class Scaling:
         Its inverse.
     usual_total : float or None
         For counts, the median of the training rows' totals.
+    common_total : float
+        What each row of counts is made to add up to.
     """
 
     method: str
@@ -47,6 +46,7 @@ class Scaling:
     rotation: NDArray[np.float64] | None = None
     unrotation: NDArray[np.float64] | None = None
     usual_total: float | None = None
+    common_total: float = 1e4
 
     @classmethod
     def identity(cls, n_features: int) -> "Scaling":
@@ -79,7 +79,7 @@ class Scaling:
         if self.is_identity:
             return np.asarray(X, dtype=dtype)
         if self.usual_total is not None:
-            X = _log_shares(np.asarray(X, float))
+            X = _log_shares(np.asarray(X, float), self.common_total)
         z: Floats
         if dtype == np.float32 and self._in_float32:
             z = np.subtract(X, self._in_float32[0], dtype=np.float32)
@@ -101,7 +101,7 @@ class Scaling:
             return self.transform(np.asarray(rows), dtype)
         exact = np.result_type(rows.dtype, dtype) if self._in_float32 else np.dtype(float)
         rows = rows.astype(exact)
-        rows = rows if self.usual_total is None else _log_shares(rows)
+        rows = rows if self.usual_total is None else _log_shares(rows, self.common_total)
         return ((rows - self.offset.astype(exact)) / self.scale.astype(exact)).astype(dtype)
 
     def inverse_transform(self, Z: ArrayLike, X: Floats | None = None) -> NDArray[np.float64]:
@@ -118,8 +118,8 @@ class Scaling:
         x *= self.scale
         x += self.offset
         if self.usual_total is not None:
-            np.expm1(x.clip(0, np.log1p(COMMON_TOTAL), out=x), out=x)
-            x *= (self.usual_total if X is None else row_totals(X)[:, None]) / COMMON_TOTAL
+            np.expm1(x.clip(0, np.log1p(self.common_total), out=x), out=x)
+            x *= (self.usual_total if X is None else row_totals(X)[:, None]) / self.common_total
         return x
 
 
@@ -127,9 +127,9 @@ def row_totals(rows: Floats) -> Floats:
     return rows @ np.ones(rows.shape[1], np.result_type(rows.dtype, np.float32))
 
 
-def _log_shares(counts: Any) -> Any:
+def _log_shares(counts: Any, common_total: float) -> Any:
     if ((counts.stored.data if isinstance(counts, SparseBlock) else counts) < 0).any():
         message = "X has negative values, and scaling='counts' can't take them. Fit with 'sparse'."
         raise ParameterError(message, "scaling")
     totals = row_totals(counts)[:, None]
-    return np.log1p(counts * (COMMON_TOTAL / np.where(totals == 0, 1, totals)))
+    return np.log1p(counts * (common_total / np.where(totals == 0, 1, totals)))

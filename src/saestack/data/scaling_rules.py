@@ -19,6 +19,7 @@ _SIZE_RATIO = 4
 _WIDEST_WHITENING = 8192
 _WHITENING_FLOOR = 0.01  # of the mean variance: directions weaker than this are mostly noise
 _PIXEL_FLOOR = 1.0  # a camera's noise is far stronger; this is about the tutorial's ε = 0.1
+_MOST_STRETCH = 8  # what one count may become in a usual row
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +66,7 @@ def learn_scaling(
     if method == "auto" and rows.is_sparse and not bounded:
         method = _method_for_sparse(rows.sample(2**16, np.random.default_rng(0)).block().x, bounds)
     if method == "counts":
-        totals = row_totals(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
-        usual_total = float(np.median(totals))
-        return replace(Scaling.identity(n_columns), method=method, usual_total=usual_total)
+        return _of_counts(rows.sample(_SAMPLE_ROWS, np.random.default_rng(0)).block().x)
     if method == "sparse":
         return Scaling(method, np.zeros(n_columns), _shared_scale(bounds))
     if method == "auto":
@@ -101,6 +100,19 @@ def _shared_scale(bounds: Bounds) -> NDArray[np.float64]:
     size = np.maximum(-bounds.low, bounds.high)
     usual = np.median(size[size > 0]) if size.any() else 1.0
     return np.where(size > 0, np.clip(usual, size / _SIZE_RATIO, size * _SIZE_RATIO), usual)
+
+
+def _of_counts(sample: Floats) -> Scaling:
+    """Totals of 10,000, as is usual for single cells, or less for rows of few counts.
+
+    Stretched that far, the log of such a row would tell little but which counts are not 0.
+    """
+    values = sample.stored.data if isinstance(sample, SparseBlock) else sample
+    one_count = values[values > 0].astype(float).min(initial=np.inf)
+    usual_total = float(np.median(row_totals(sample)))
+    common_total = float(np.clip(_MOST_STRETCH * usual_total / one_count, _MOST_STRETCH, 1e4))
+    plain = Scaling.identity(sample.shape[1])
+    return replace(plain, method="counts", usual_total=usual_total, common_total=common_total)
 
 
 def _method_for_sparse(x: SparseBlock, bounds: Bounds) -> str:

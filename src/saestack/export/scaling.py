@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from saestack.data.scaling import COMMON_TOTAL, Scaling
+from saestack.data.scaling import Scaling
 from saestack.export.program import Program, Term
 
 
 def scale(scaling: Scaling, program: Program, x: Term) -> Term:
     if scaling.usual_total is not None:
         total = Term("maximum", Term("row_sum", x), 1e-30)
-        x = program.let("x", Term("log", x / total * COMMON_TOTAL + 1))
+        x = program.let("x", Term("log", x / total * scaling.common_total + 1))
     offset, unit = program.array("offset", scaling.offset), program.array("scale", scaling.scale)
     x = program.let("x", (x - offset) / unit)
     if scaling.squash is not None:
@@ -37,6 +37,7 @@ def unscale(
     unit = program.array(f"{prefix}scale", scaling.scale)
     y = y * unit + program.array(f"{prefix}offset", scaling.offset)
     if scaling.usual_total is not None:
-        shares = (Term("exp", Term("clip", y, 0, math.log1p(COMMON_TOTAL))) - 1) / COMMON_TOTAL
+        total = scaling.common_total
+        shares = (Term("exp", Term("clip", y, 0, math.log1p(total))) - 1) / total
         y = shares * (scaling.usual_total if x is None else Term("row_sum", x))
     return y
