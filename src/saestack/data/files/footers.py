@@ -19,6 +19,7 @@ _STATISTIC = re.compile(
     r"(?i)((grand |sub-?)?total[se]?|sum(me|a)?|gesamt|average|avg|mean|mittelwert|moyenne"
     r"|median|m(in|ax)(imum)?|std\.? ?(dev)?|sd|count)\b"
 )
+_MERGED_BY = {"sum": "sum", "count": "sum", "min": "min", "max": "max"}
 _REMARK = re.compile(r"(?i)[#*]|(sources?|notes?)\b")
 
 
@@ -115,13 +116,6 @@ def _sums_up(row: pd.Series, tally: pd.DataFrame) -> bool:
 
 
 def _tally(frame: pd.DataFrame, earlier: list[pd.DataFrame]) -> pd.DataFrame:
-    numbers = frame.select_dtypes("number")
-    values = numbers.to_numpy(float, na_value=np.nan)
-    figures = {
-        "sum": np.nansum(values, axis=0),
-        "count": np.count_nonzero(values == values, axis=0),
-        "min": np.fmin.reduce(values, initial=np.inf),
-        "max": np.fmax.reduce(values, initial=-np.inf),
-    }
-    both = pd.concat([*earlier, pd.DataFrame(figures, numbers.columns)]).groupby(level=0)
-    return both.agg({"sum": "sum", "count": "sum", "min": "min", "max": "max"})
+    numbers = frame.select_dtypes("number").astype(float)
+    own = pd.DataFrame({how: getattr(numbers, how)() for how in _MERGED_BY})
+    return pd.concat([*earlier, own]).groupby(level=0).agg(_MERGED_BY)

@@ -2,18 +2,17 @@
 
 import re
 from collections import Counter
-from itertools import takewhile
 from statistics import median_high
 
 from saestack.data.cells import clean_text
 from saestack.data.files.signs import (
-    MOST_AXES,
     Row,
     are_numbers,
+    evidence,
     is_like,
     is_number,
     is_word,
-    weigh,
+    n_axes,
 )
 from saestack.data.files.typed import unescape_formula
 from saestack.errors import ParameterError
@@ -63,12 +62,7 @@ def find_top(rows: list[Row], header: bool | None) -> tuple[list[str], int, list
     commented = commented[commented[:1] == ["#"] and len(commented) > width :]
     notes, data = [], from_row(first)
     if above:
-        # A blank row parts a title from the table. Group names fill fewer cells than the names.
-        gaps = [index for index in range(above[-1]) if not any(rows[index])]
-        near = [index for index in above if index > max(gaps, default=-1)]
-        near = [index for index in near if _n_filled(rows[index]) <= width] or near
-        near = near[-2:-1] if len(near) > 1 and _are_units(rows[near[-1]]) else near
-        first = max(near, key=lambda index: len({*rows[index][1:]} - {""}))
+        first = _row_of_names(rows, above, width)
     elif header is not False and len(commented) == width > (not numeric):
         first -= 1  # as numpy.savetxt writes the names
         rows[first] = [cell.removeprefix("# ") for cell in commented]
@@ -88,7 +82,8 @@ def find_top(rows: list[Row], header: bool | None) -> tuple[list[str], int, list
     while start < len(rows) and describes_columns(rows[start], data):
         notes.append(f"skipped the units or remarks below the names ({_start_of(rows[start])})")
         start += 1
-    for axis in axes_among(from_row(start)):
+    below = from_row(start)
+    for axis in below[: n_axes(below)]:
         notes.append(f"skipped the axis below the names ({_start_of(axis)})")
         start = rows.index(axis, start) + 1
     return unique_names(names), start, notes
@@ -107,28 +102,25 @@ def unique_names(names: list[str]) -> list[str]:
     return list(unique)
 
 
+def _row_of_names(rows: list[Row], above: list[int], width: int) -> int:
+    """A blank row parts a title from the table. Group names fill fewer cells than the names."""
+    gap = max((index for index in range(above[-1]) if not any(rows[index])), default=-1)
+    near = [index for index in above if index > gap]
+    near = [index for index in near if _n_filled(rows[index]) <= width] or near
+    if len(near) > 1 and _are_units(rows[near[-1]]):
+        return near[-2]
+    return max(near, key=lambda index: len({*rows[index][1:]} - {""}))
+
+
 def _is_header(row: Row, below: list[Row], *, has_numbers: bool) -> bool:
     """Decide on a first row that has the types of those below it. In doubt, refuse."""
-    signs = weigh(row, below)
-    if not has_numbers and (signs.strong > signs.against or not signs.against):
-        return True
-    if signs.are_proof or signs.strong + (not has_numbers) <= signs.against:
-        return signs.are_proof
-    raise ParameterError(
-        f"its first row ({_start_of(row)}) could be column names or data. "
-        "Say whether there is a header.",
-        "header",
-    )
-
-
-def axes_among(rows: list[Row]) -> list[Row]:
-    """Those of the rows below the names that are axes too, such as band numbers or wavelengths."""
-
-    def is_axis(row: Row) -> bool:
-        signs = weigh(row, rows[MOST_AXES:])
-        return signs.is_axis and signs.are_proof and len(rows) >= 2 * MOST_AXES
-
-    return list(takewhile(is_axis, rows[:MOST_AXES]))
+    n_signs = evidence(row, below)
+    if not has_numbers:  # few tables of words come without names
+        n_signs += 1 if is_like(row, below) or len({*row}) < len(row) else 2
+    if n_signs == 1:
+        doubt = f"its first row ({_start_of(row)}) could be column names or data."
+        raise ParameterError(f"{doubt} Say whether there is a header.", "header")
+    return n_signs > 1
 
 
 def _fitted(names: Row, columns: list[tuple[str, ...]]) -> Row:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from saestack.data.files import typed
-from saestack.data.files.header import axes_among, unique_names
-from saestack.data.files.signs import are_numbers, weigh
+from saestack.data.files.header import unique_names
+from saestack.data.files.signs import are_numbers, evidence, n_axes
 from saestack.data.files.table import ReadOptions, Table
 from saestack.data.names import list_names
 from saestack.data.roles import is_id_name
@@ -24,11 +24,11 @@ def transposed(table: Table) -> Table:
         [name, *cells][not has_header :] for name, cells in zip(frame, texts, strict=True)
     ]
     names = list(map(str, range(len(frame))))
-    if is_text[0] or is_id_name(first[0]) or weigh(first, others).are_proof:
+    if is_text[0] or is_id_name(first[0]) or evidence(first, others) > 1:
         notes.append(f"column {frame.columns[0]!r} names the features")
         spelt = table.as_typed(frame.columns[:1]).iloc[:, 0]
         names = unique_names(spelt.fillna("").map(str).tolist())
-        start = 1 + len(axes_among(others))
+        start = 1 + n_axes(others)
         notes += [f"skipped the axis {name!r}" for name in frame.columns[1:start]]
         frame, is_text = frame.iloc[:, start:], is_text[start:]
     if any(is_text) and not all(is_text):

@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -54,17 +53,13 @@ def write_table(
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe,
     which `read_table` removes.
     """
-    if path is not None:
-        check_table_path(path)
-    chunks = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
-    first = next(chunks, None)
-    if first is None:
-        raise ValueError("There is no table to write.")
+    chunks = _within_room([frames] if isinstance(frames, pd.DataFrame) else frames, path or "")
     if path is None:
-        _write_rows(chain([first], chunks), sys.stdout, ",")
+        _write_rows(chunks, sys.stdout, ",")
         return
+    check_table_path(path)
     with atomic_write(path) as temporary:
-        _WRITERS[Path(path).suffix.lower()](chain([first], chunks), temporary)
+        _WRITERS[Path(path).suffix.lower()](chunks, temporary)
 
 
 def write_sparse(
@@ -104,11 +99,23 @@ def check_room(
 ) -> None:
     """Fail now if a table is too large for its format. Rows are counted only if that matters."""
     suffix = Path(path).suffix.lower()
-    if suffix == ".xlsx":
-        _require_sheet_room(0, n_columns)
-        _require_sheet_room(1 + count_rows(), n_columns)
-    if suffix == ".mat":
-        _require_mat_room(n_columns * count_rows() * itemsize)
+    if suffix == ".xlsx" and (n_columns > _SHEET_COLUMNS or count_rows() >= _SHEET_ROWS):
+        limit = f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns"
+    elif suffix == ".mat" and n_columns * count_rows() * itemsize >= _MAT_BYTES:
+        limit = "A .mat file holds 2 GB"
+    else:
+        return
+    raise ValueError(f"{limit}, and this table has more. Write .csv or .parquet.")
+
+
+def _within_room(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> Frames:
+    sizes: list[int] = []
+    for frame in frames:
+        sizes.append(len(frame))
+        check_room(path, frame.shape[1], partial(sum, sizes))
+        yield frame
+    if not sizes:
+        raise ValueError("There is no table to write.")
 
 
 def _as_text(cell: object) -> object:
@@ -183,9 +190,7 @@ def _write_sheet(frames: Frames, path: Path) -> None:
 
 
 def _sheet_rows(frames: Frames) -> Iterator[list[object]]:
-    n_rows = 1
     for number, frame in enumerate(frames):
-        _require_sheet_room(n_rows := n_rows + len(frame), frame.shape[1])
         if number == 0:
             yield list(map(str, frame.columns))
         for row in frame.astype(object).where(frame.notna(), None).to_numpy().tolist():
@@ -194,14 +199,6 @@ def _sheet_rows(frames: Frames) -> Iterator[list[object]]:
 
 def _is_text(cell: object) -> bool:
     return isinstance(cell, str) or (isinstance(cell, int) and abs(cell) >= 1e15)
-
-
-def _require_sheet_room(n_rows: int, n_columns: int) -> None:
-    if n_rows > _SHEET_ROWS or n_columns > _SHEET_COLUMNS:
-        raise ValueError(
-            f"A sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and this table "
-            "has more. Write .csv or .parquet."
-        )
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:
@@ -233,40 +230,22 @@ def _numbers(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _write_npy(frames: Frames, path: Path) -> None:
-    first = next(frames)
-    dtype, n_rows = _numbers(first.drop(columns=_text_columns(first))).dtype, 0
     with path.open("wb") as stream:
-
-        def write_header() -> None:
-            # NumPy pads the header so that the row count can grow in place.
-            about = {"descr": dtype.str, "fortran_order": False, "shape": (n_rows, first.shape[1])}
-            stream.seek(0)
-            np.lib.format.write_array_header_1_0(stream, about)
-
-        write_header()
-        for frame in chain([first], frames):
+        dtype, n_rows = None, 0
+        for frame in frames:
             if text := _text_columns(frame):
                 raise ValueError(
                     f"A .npy file holds only numbers, and {list_names(text)} is text. "
                     "Write .csv, .parquet or .mat."
                 )
-            stream.write(_numbers(frame).astype(dtype, casting="same_kind").tobytes())
-            n_rows += len(frame)
-        write_header()
-
-
-def _write_mat(frames: Frames, path: Path) -> None:
-    parts, n_bytes = [], 0
-    for frame in frames:
-        parts.append(frame)
-        n_bytes += _numbers(frame.drop(columns=_text_columns(frame))).nbytes
-        _require_mat_room(n_bytes)
-    _save_mat(path, pd.concat(parts))
-
-
-def _require_mat_room(n_bytes: int) -> None:
-    if n_bytes >= _MAT_BYTES:
-        raise ValueError("A .mat file holds 2 GB, and this table has more. Write .csv or .parquet.")
+            values, n_rows = _numbers(frame), n_rows + len(frame)
+            dtype = values.dtype if dtype is None else dtype
+            # NumPy pads the header so that the row count can grow in place.
+            about = {"descr": dtype.str, "fortran_order": False, "shape": (n_rows, frame.shape[1])}
+            stream.seek(0)
+            np.lib.format.write_array_header_1_0(stream, about)
+            stream.seek(0, os.SEEK_END)
+            stream.write(values.astype(dtype, casting="same_kind").tobytes())
 
 
 def _save_mat(
@@ -280,7 +259,7 @@ def _save_mat(
     data = _numbers(numbers)
     if codes is not None:  # MATLAB's sparse matrices are of doubles
         data = sparse.hstack([sparse.csr_array(data, dtype=float), codes], "csc")
-        _require_mat_room(12 * data.size)
+    check_room(path, data.size, lambda: 1, data.dtype.itemsize if codes is None else 12)
     if data.shape[1]:
         variables["data"] = data
         variables["columns"] = np.array([*map(str, numbers.columns), *names], dtype=object)
@@ -296,5 +275,5 @@ _WRITERS: dict[str, Callable[[Frames, Path], None]] = {
     ".xlsx": _write_sheet,
     ".parquet": _write_parquet,
     ".npy": _write_npy,
-    ".mat": _write_mat,
+    ".mat": lambda frames, path: _save_mat(path, pd.concat(frames)),
 }
