@@ -64,11 +64,13 @@ def _pursue(patches: Floats, atoms: Floats, least: float) -> tuple[Floats, Float
     residual = patches - patches.mean(axis=1, keepdims=True)
     n_atoms, going = np.zeros(len(patches), patches.dtype), np.arange(len(patches))
     for _ in range(patches.shape[1]):
-        responses = residual[going] @ atoms.T
-        best = abs(responses).argmax(axis=1)
-        amounts = responses[np.arange(len(going)), best]
+        left = residual[going]
+        responses = left @ atoms.T
+        best = atoms[np.abs(responses, out=responses).argmax(axis=1)]
+        amounts = np.vecdot(left, best)
         stands_out = abs(amounts) > least
-        going = going[stands_out]
-        residual[going] -= amounts[stands_out, None] * atoms[best[stands_out]]
+        if not len(going := going[stands_out]):
+            break
+        residual[going] = (left - amounts[:, None] * best)[stands_out]
         n_atoms[going] += 1
     return patches - residual, n_atoms
