@@ -152,8 +152,8 @@ def _some(rows: Rows, rng: np.random.Generator) -> Floats:
 
 
 def _usual_variance(x: Floats) -> float:
-    """That within a row. The mean over rows would let one spike make all other patches faint."""
-    return float(np.median(x.var(axis=1))) or 1.0
+    """By medians over rows: with means, one spike would make all other patches faint."""
+    return float(np.median(np.square(x - np.median(x.mean(axis=1))).mean(axis=1))) or 1.0
 
 
 def _cut(
