@@ -169,7 +169,7 @@ def test_a_mistake_gets_one_line_and_changes_no_file(line, message, plant, class
     "options", ["--target state", "--target output --window 3", "--task outliers", "--top-k 2"]
 )
 def test_fit_and_report_write_a_page(options, plant, run):
-    run(f"fit plant.csv --layers 8 -o m.safetensors --report fit.html {options}")
+    run(f"fit plant.csv --layers 8 --holdout 0.2 -o m.safetensors --report fit.html {options}")
     assert "plant.csv" in Path("fit.html").read_text(encoding="utf-8")
 
 

@@ -16,7 +16,7 @@ from saestack.estimators.evaluation import Evaluation
 from saestack.training import trainer
 from saestack.workflow import tasks
 
-QUICK = "--layers 8 --max-iter 20 -o m.safetensors"
+QUICK = "--layers 8 --max-iter 20 --holdout 0.2 -o m.safetensors"
 CLASSIFY = f"fit plant.csv --target state --drop output {QUICK}"
 
 
@@ -25,8 +25,8 @@ def scored(monkeypatch):
     """Records the model that was scored, and the positions of its held-out rows, from --report."""
     seen = []
 
-    def spy(model, X, y, *, row_names, **page):
-        seen.extend([model, [int(name[1:]) for name in row_names]])
+    def spy(model, scene, **page):
+        seen.extend([model, [int(name[1:]) for name in scene.row_names]])
 
     monkeypatch.setattr(saestack.plots, "write_report", spy)
     return seen
@@ -136,7 +136,7 @@ def test_targets_may_be_variables(plant, run):
 )
 def test_a_column_that_gives_the_target_away_is_named(target, leak, plant, run):
     plant.assign(leak=leak(plant)).to_csv("plant.csv", index=False)
-    result = run(f"fit plant.csv --target {target} --holdout 0 {QUICK}")
+    result = run(f"fit plant.csv --target {target} {QUICK} --holdout 0")
     assert "Column 'leak' gives the target away" in result.err
 
 
@@ -221,7 +221,10 @@ def test_prices_are_numbers_as_features_and_as_targets(plant, run):
     typed.assign(flow=plant["flow"].map("{} l/s".format)).to_csv("typed.csv", index=False)
     found = []
     for name in ["plant.csv", "typed.csv"]:
-        run(f"fit {name} -t output --layers 4 --max-iter 5 --no-fine-tune -o m.safetensors")
+        run(
+            f"fit {name} -t output --layers 4 --max-iter 5 --no-fine-tune -o m.safetensors",
+            "--holdout=0",
+        )
         found.append(run(f"evaluate m.safetensors {name}").out)
     assert found[0] == found[1]
 
@@ -258,7 +261,10 @@ def test_outliers_are_learnt_from_the_normal_rows(normal, odd, run):
     is_odd = frame.index % 10 == 0
     frame[is_odd] *= 20
     frame.assign(kind=np.where(is_odd, odd, normal)).to_csv("log.csv", index=False)
-    assert "180 rows" in run("fit log.csv --task outliers --target kind -o m.safetensors").out
+    assert (
+        "180 rows"
+        in run("fit log.csv --task outliers --target kind --holdout 0.2 -o m.safetensors").out
+    )
     assert json.loads(run("evaluate m.safetensors log.csv --json").out)["roc_auc"] > 0.95
     table = run("predict m.safetensors log.csv --scores").table
     assert list(table) == ["outlier_score", "outlier"]

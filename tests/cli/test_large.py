@@ -12,6 +12,7 @@ from saestack.data.files import stream
 from saestack.workflow import loading, memory
 
 QUICK = "--layers 8 --max-iter 5 --set head_weight_decay=0.001 --set fine_tune_weight_decay=0.001"
+QUICK += " --holdout 0.2"
 RNG = np.random.default_rng(0)
 Y = np.sort(RNG.integers(3, size=900))
 X = (RNG.normal(size=(900, 6)) + 4 * np.eye(3, 6)[Y]).astype(np.float32)
@@ -74,7 +75,7 @@ def test_each_source_through_each_command(kind, run, monkeypatch):
 
 def test_features_and_the_report(run):
     data, _ = store("npy")
-    run(f"fit {data} --layers 8 -o m.safetensors")
+    run(f"fit {data} --layers 8 --holdout 0.2 -o m.safetensors")
     expected = load("m.safetensors").reconstruct(X)
     np.testing.assert_allclose(run(f"reconstruct m.safetensors {data}").table, expected, atol=1e-4)
     run(f"report m.safetensors {data} -o page.html")
@@ -107,7 +108,7 @@ def test_a_cube_and_a_transposed_array_are_streamed(run):
 def test_rare_outliers_are_all_scored(run):
     np.save("x.npy", X + 30 * (is_odd := np.arange(900) % 200 == 0)[:, None])
     np.save("y.npy", is_odd.astype(int))
-    run("fit x.npy --labels y.npy --task outliers --layers 4 -o m.safetensors")
+    run("fit x.npy --labels y.npy --task outliers --layers 4 --holdout 0.2 -o m.safetensors")
     assert load("m.safetensors").evaluation_.n_rows == 105
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from saestack import load
 
-QUICK = "--layers 8 --max-iter 20 -o m.safetensors"
+QUICK = "--layers 8 --max-iter 20 --holdout 0.2 -o m.safetensors"
 
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
@@ -39,5 +39,8 @@ def test_a_doubtful_normal_label_is_named(plant, run):
 def test_copied_rows_dont_flatter_the_score(run):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 9))).add_prefix("x")
     pd.concat([noise] * 3).to_csv("thrice.csv", index=False)
-    assert "200 rows repeat others" in run("fit thrice.csv --target x0 -o m.safetensors").err
+    assert (
+        "200 rows repeat others"
+        in run("fit thrice.csv --target x0 --holdout 0.2 -o m.safetensors").err
+    )
     assert load("m.safetensors").evaluation_.score < 0.2

@@ -149,6 +149,14 @@ def test_top_k_lists_every_units_rows_and_is_compared_with_pca(report, embedding
     assert baseline == pytest.approx(expected, abs=0.003)
 
 
+def test_training_is_tabulated_and_named_rows_are_listed_by_unit(report, table):
+    model, X, y = table
+    text = report(model, X, y, row_names=[f"sample {n}" for n in range(len(X))]).text
+    assert f"Ending layer 1 {model.stages_[0].n_iter} " in text
+    assert f"Variance kept layer 1 {model.hidden_layer_sizes_[0]} " in text
+    assert re.search(r"Strongest rows \d+ sample \d+ \(", text)
+
+
 def test_names_and_labels_stay_text(report, table):
     page = report(*table, title="<em>Q&A</em>", rows="<s>")
     assert not re.search(r"<(script|em|s|i|u)>|<b>&amp;", page.html)

@@ -9,7 +9,8 @@ import saestack
 from saestack.cli import main
 from saestack.errors import LeakWarning, ParameterError, TargetWarning
 
-QUICK = {"layers": 16, "max_iter": 10}
+IN_TURN = {"layers": 16, "max_iter": 10}
+QUICK = IN_TURN | {"holdout": 0.2}
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def test_a_file_a_frame_and_the_estimator_give_one_model(rng, tmp_path):
     walk = noise(rng, 150, 3).cumsum().round(3)
     y = (np.sin(walk["x0"]) + walk["x1"]).round(3)
     walk.assign(y=y).to_csv(path := tmp_path / "walk.csv", index=False)
-    line = f"fit {path} -t y --layers 16 --max-iter 10 -o {tmp_path}/m.safetensors"
+    line = f"fit {path} -t y --layers 16 --max-iter 10 --holdout 0.2 -o {tmp_path}/m.safetensors"
     assert main(line.split()) == 0
     expected = saestack.AutoencoderRegressor((16,), max_iter=10, random_state=0).fit(walk, y)
     printed = saestack.load(tmp_path / "m.safetensors")
@@ -93,7 +94,7 @@ def rare(rng):
 
 
 def test_scores_agree_with_scikit_learn(rare):
-    model = saestack.fit(rare, "y", holdout=0, **QUICK)
+    model = saestack.fit(rare, "y", holdout=0, **IN_TURN)
     y, chance = rare["y"], model.predict_proba(rare)[:, 0]
     for threshold, cut in [(None, 0.5), (0.1, 0.1), (("good", 0.8), 0.2)]:
         predicted = np.where(chance >= cut, "bad", "good")
@@ -145,7 +146,7 @@ def test_minus_one_in_most_rows_is_questioned_unless_it_is_one_of_two(rng, recwa
 @pytest.mark.filterwarnings("error")
 def test_a_target_that_is_often_zero_holds_no_marker(rng):
     table = noise(rng, 200, 2)
-    saestack.fit(table, labels=table.sum(axis=1).clip(0), holdout=0, fine_tune=False, **QUICK)
+    saestack.fit(table, labels=table.sum(axis=1).clip(0), holdout=0, fine_tune=False, **IN_TURN)
 
 
 def test_evenly_spaced_dates_are_learnt_from_and_later_ones_do_no_harm(rng):
@@ -153,7 +154,7 @@ def test_evenly_spaced_dates_are_learnt_from_and_later_ones_do_no_harm(rng):
     x = table["x0"].to_numpy()
     rising, level = x + np.arange(3000) / 30, x + 0.2 * rng.normal(size=3000)
     assert saestack.fit(table[:300], rising[:300], split="random", **QUICK).evaluation_.score > 0.95
-    model = saestack.fit(table[:300], level[:300], holdout=0, **QUICK)
+    model = saestack.fit(table[:300], level[:300], holdout=0, **IN_TURN)
     assert model.score(table[300:], level[300:]) > 0.9
 
 
@@ -161,7 +162,7 @@ def test_evenly_spaced_dates_are_learnt_from_and_later_ones_do_no_harm(rng):
 def test_a_repeating_id_groups_the_models_own_validation_too(rng, name):
     ids = rng.permutation(200) % 40
     table, y = noise(rng, 200, 3).assign(**{name: ids}), rng.normal(size=40)[ids]
-    model = saestack.fit(table, y, holdout=0, **QUICK)
+    model = saestack.fit(table, y, holdout=0, **IN_TURN)
     expected = saestack.AutoencoderRegressor((16,), max_iter=10, random_state=0)
     expected.fit(table, y, groups=ids)
     np.testing.assert_allclose(model.held_out_errors_, expected.held_out_errors_, atol=1e-5)
@@ -182,7 +183,7 @@ def test_na_among_a_frames_numbers_is_no_target(rng):
 
 def test_a_committee_is_scored_beside_its_stack_before_fine_tuning(rng):
     table = noise(rng, 60, 2)
-    model = saestack.fit(table, table["x0"] + rng.normal(size=60))
+    model = saestack.fit(table, table["x0"] + rng.normal(size=60), holdout=0.2)
     assert model.committee_ is not None
     assert model.evaluation_.before_fine_tuning not in (None, model.evaluation_.score)
 
@@ -209,7 +210,7 @@ def test_replicates_stay_on_one_side_unless_the_split_is_named(rng):
 def test_pca_of_counts_is_scored_in_the_units_that_the_model_is(rng):
     rates = rng.gamma(0.3, 0.4, 300) * np.exp(rng.normal(0, 0.6, (3, 300)))
     counts = rng.poisson(rates[rng.integers(3, size=400)] * rng.lognormal(0, 0.4, (400, 1)))
-    found = saestack.fit(pd.DataFrame(counts), layers=8, scaling="counts").evaluation_
+    found = saestack.fit(pd.DataFrame(counts), layers=8, scaling="counts", holdout=0.2).evaluation_
     assert found.score == pytest.approx(found.baseline_score, abs=0.05)
 
 

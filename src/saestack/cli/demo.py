@@ -16,8 +16,10 @@ from saestack.data.mnist import Mnist
 from saestack.estimators.base import Estimator
 from saestack.storage.atomic import check_writable
 from saestack.training.holdout import held_out_mask
+from saestack.workflow import baselines
 from saestack.workflow.fitting import describe, score
 from saestack.workflow.messages import say
+from saestack.workflow.outcome import Outcome
 
 
 def tutorial_classifier(**settings: object) -> AutoencoderClassifier:
@@ -98,7 +100,7 @@ def _classify(
 ) -> None:
     X, y, X_test, y_test = data
     _train(model, X, y)
-    score(model, (X, y), X_test, y_test, rows, spell)
+    score(Outcome(model, X_test, y_test), [baselines.trained(model, X, y, X_test)], rows, spell)
     model.image_shape_ = (side, side)
     plots.save_filters(model.before_fine_tuning(), picture)
     say("Filters", str(picture))

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 
 import saestack
 from saestack.cli.options import literal, spell
@@ -23,6 +24,7 @@ from saestack.workflow.fitting import Training
 from saestack.workflow.loading import Source, features_of, few_enough
 from saestack.workflow.matching import columns_of, row_names
 from saestack.workflow.messages import note, say
+from saestack.workflow.outcome import Outcome
 from saestack.workflow.request import Request
 from saestack.workflow.tasks import Targets
 
@@ -48,7 +50,7 @@ def fit(data: Path, output: Path, report: Path | None = None, **given: Any) -> N
         try:
             model = training.run(spell)
         except KeyboardInterrupt:
-            _keep_unfinished([training.scored, training.final], output)
+            _keep_unfinished([*training.scored, training.final], output)
             raise
     if training.data.task == "outliers":
         rate = f"{100 * model.contamination:g}%"
@@ -57,10 +59,10 @@ def fit(data: Path, output: Path, report: Path | None = None, **given: Any) -> N
     say("Saved", str(output))
     if report is not None:
         known, shown, rows = training.data, np.flatnonzero(training.data.is_scorable), "trained on"
-        if training.split:  # the saved model has seen every row, so its pictures would flatter it
-            model, (_, shown, rows) = training.scored, training.split
-        y = known.y[shown] if known.target_names else None
-        _write_page(model, known.table, shown, y, rows, path=report, title=data.resolve().name)
+        if split := training.split:  # the saved model has seen every row, which would flatter it
+            model, shown, rows = training.scored[0], split.held, split.rows
+        y, title = known.y[shown] if known.target_names else None, data.resolve().name
+        _write_page(model, known.table, shown, y, rows, report, title, held=training.outcome)
 
 
 def _keep_unfinished(models: list[Estimator], output: Path) -> None:
@@ -97,24 +99,38 @@ def report(
     source, name = Source.take(data, given), data.resolve().name
     check_writable(output, inputs=files_of(model, *source.paths))
     table, rows, y = read_known(fitted := saestack.load(model), source)
-    page = {"title": title or name, "image_shape": source.reading.get("image_shape")}
-    if names:
-        page["row_names"] = table.whole(source.pick(table.frame, [names])).iloc[:, 0].astype(str)
-    _write_page(fitted, table, rows, y, f"from {name}", path=output, **page)
+    given_names = table.whole(source.pick(table.frame, [names])).iloc[:, 0] if names else None
+    shape = source.reading.get("image_shape")
+    _write_page(fitted, table, rows, y, f"from {name}", output, title or name, given_names, shape)
 
 
 def _write_page(
-    model: Estimator, table: Table, known: Positions, y: Targets | None, rows: str, **page: Any
+    model: Estimator,
+    table: Table,
+    known: Positions,
+    y: Targets | None,
+    rows: str,
+    path: Path,
+    title: str,
+    names: "pd.Series | None" = None,
+    image_shape: tuple[int, ...] | None = None,
+    held: Outcome | None = None,
 ) -> None:
-    """Write the report on the `known` rows of a table, or on a sample of them."""
-    if len(shown := few_enough(table, known)) < len(known):
+    """Write the report on the `known` rows of a table: as they were `held` out, or a sample."""
+    from saestack.plots.scene import Scene
+
+    if len(shown := known if held else few_enough(table, known)) < len(known):
         rows = f"drawn at random from {len(known):,}, {rows}"
     X = Encoded(features_of(columns_of(model), table, shown)[:], None)
     y = None if y is None else y[np.searchsorted(known, shown)]
-    names = page["row_names"] if "row_names" in page else row_names(model, table)
-    page["row_names"] = shown + 1 if names is None else names.iloc[shown]
-    saestack.plots.write_report(model, X, y, rows=rows, spell=spell, **page)
-    say("Report", str(page["path"]))
+    names = row_names(model, table) if names is None else names.astype(str)
+    scene = Scene(
+        model, X, y, image_shape, "auto", shown + 1 if names is None else names.iloc[shown]
+    )
+    if held:
+        scene.pool(held.folds, held.owner)
+    saestack.plots.write_report(model, scene, path=path, title=title, rows=rows, spell=spell)
+    say("Report", str(path))
 
 
 def export(model: Path, output: Path, form: str = "", encoded: bool = False, **given: str) -> None:

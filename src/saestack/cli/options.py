@@ -105,7 +105,7 @@ training = group(
         "--unlabeled": value("FILE", "More rows, which need no target.", PATH),
         "--window": value("N", "Rows are a signal: give each the N - 1 rows before it.", _COUNT),
         "--window-step": value("N", "Train on every Nth row.", _COUNT),
-        "--holdout": value("SHARE", "Rows to score on; 0 for no score.  [default: 0.2]", float),
+        "--holdout": value("SHARE", "Rows to score on; 0: none.  [default: fifths in turn]", float),
         "--split": choice("random, last", "The rows to hold out: {}.  [default: by the data]"),
         "--group": value("COLUMN", "Hold out whole groups, such as patients or runs."),
         "--report": value("FILE", "Also write an HTML report.", PATH),

@@ -74,8 +74,9 @@ def write_report(
         default is Python's way; the command line passes its own.
     """
     check_writable(path)
-    scene, rows = Scene(model, X, y, image_shape, kind, row_names), rows or ""
+    scene, rows = Scene.of(model, X, y, image_shape, kind, row_names), rows or ""
     held_out, here = getattr(scene.model, "evaluation_", None), verdict.measure(scene, rows)
+    spell = spell or in_python
     is_repeat = verdict.is_repeat(held_out, here)
     whose = "its stack" if scene.committee else "it"
     source = (files(__package__) / "report.html").read_text("utf-8")
@@ -89,10 +90,10 @@ def write_report(
         held_out=held_out,
         here=None if is_repeat else here,
         is_repeat=is_repeat,
-        advice=list(advise(scene, held_out, here, spell or in_python)),
+        advice=list(advise(scene, held_out, here, spell)),
         sections={
             "Results": list(_results(scene)),
-            f"What {whose} learnt": list(_features(scene)),
+            f"What {whose} learnt": list(_features(scene, spell)),
             f"How {whose} was trained": list(_training(scene)),
         },
         settings=tables.settings(scene.model),
@@ -124,28 +125,36 @@ def _results(scene: Scene) -> Cards:
         yield tables.importances(scene)
 
 
-def _features(scene: Scene) -> Cards:
+def _features(scene: Scene, spell: Spell) -> Cards:
     model, kind, shape = scene.model, scene.features.kind, scene.features.image_shape or None
     height = 4.2 if kind == "tiles" else 3.6
     if scene.is_top_k and (scene.is_named or kind != "tiles"):
-        yield tables.dictionary(scene)
+        yield tables.strongest(scene)
     is_embedding = scene.is_top_k and kind == "columns" and scene.features.names[0] == "column 0"
     for layer in () if is_embedding else sorted({0, len(model.hidden_layer_sizes_) - 1}):
         gallery = partial(plots.filters, scene.given, layer, image_shape=shape, kind=kind)
-        yield _picture(f"What layer {layer + 1} looks for", gallery, height)
+        picture = _picture(f"What layer {layer + 1} looks for", gallery, height)
+        if kind == "tiles" and scene.task == "features" and hasattr(model, "sparsity_target"):
+            hint = f" If they look like noise, lower {spell('sparsity_target')}."
+            picture = picture._replace(caption=picture.caption + hint)
+        yield picture
     yield _picture("Map of the codes", partial(plots.code_map, model, scene), height)
     if hasattr(model, "reconstruct") or model.layers_:
         yield _picture("Reconstructions", partial(plots.reconstructions, model, scene), height)
-    if kind == "tiles" or (scene.is_named and scene.task == "features" and not scene.is_top_k):
+    if kind == "tiles":
         strongest = partial(plots.strongest_rows, model, scene, units=10)
         yield _picture("Each unit's rows", strongest, height)
+    elif scene.is_named and not scene.is_top_k:
+        yield tables.strongest(scene)
 
 
 def _training(scene: Scene) -> Cards:
     if any(stage.n_iter for stage in scene.model.stages_):
         yield _picture("Loss by stage", partial(plots.loss, scene.model), 3)
+        yield tables.stages(scene.model)
     if scene.model.diagnostics_:
         yield _picture("Activity of the units", partial(plots.activations, scene.model), 3)
+        yield tables.layers(scene.model)
 
 
 def _picture(title: str, draw: Callable[..., Drawing], height: float = 3.3) -> Picture:

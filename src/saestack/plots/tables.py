@@ -14,12 +14,18 @@ from saestack.estimators.base import Estimator
 from saestack.estimators.evaluation import as_text, name_of
 from saestack.plots.drawing import shorten
 from saestack.plots.examples import find_strongest
+from saestack.plots.gallery import choose_units
 from saestack.plots.scene import Scene
 from saestack.workflow.outcome import regression_scores
 
 _MOST_UNITS, _ROWS_A_UNIT, _MOST_COLUMNS = 16_384, 5, 12
 _DAY = 86_400
 _HOW_IT_RAN = ("checkpoint", "device", "n_jobs", "stack", "verbose", "warm_start")
+_ENDINGS = {
+    "max_iter": "ran its course",
+    "no_progress": "could go no lower",
+    "early_stopping": "stopped early",
+}
 
 
 class Listing(NamedTuple):
@@ -50,11 +56,12 @@ def targets(scene: Scene) -> Listing:
     names, true, predicted = scene.targets
     found = [regression_scores(true[:, [i]], predicted[:, [i]]) for i in range(len(names))]
     rows = [
-        [shorten(name, 60), *(as_text(*score) for score in scores.items())]
-        for name, scores in zip(names, found, strict=True)
+        [shorten(name, 60), *(as_text(*score) for score in scores.items()), f"{spread:.4g}"]
+        for name, scores, spread in zip(names, found, true.std(axis=0), strict=True)
     ]
-    header = ["Target", *map(name_of, found[0])]
-    return Listing("Each target", "The error (RMSE) is in its own units.", header, rows)
+    header = ["Target", *map(name_of, found[0]), "Spread"]
+    caption = "The error (RMSE) and spread (standard deviation) are in its own units."
+    return Listing("Each target", caption, header, rows)
 
 
 def importances(scene: Scene) -> Listing:
@@ -105,24 +112,42 @@ def _blame(scene: Scene, rows: Floats) -> Iterator[list[str]]:
         yield [f"{shorten(names[i], 40)}: {words(i, row[i], normal[i])}" for i in top]
 
 
-def dictionary(scene: Scene) -> Listing:
-    """Every unit in use. The busiest are the least particular, and the rarest hard to read."""
-    n_units = scene.model.hidden_layer_sizes_[-1]
-    best, strength, n_active, total = find_strongest(scene, -1, np.arange(n_units), _ROWS_A_UNIT)
+def strongest(scene: Scene) -> Listing:
+    """Every unit of a dictionary that is in use, or else the deepest layer's strongest."""
+    n_units, is_top_k = scene.model.hidden_layer_sizes_[-1], scene.is_top_k
+    units = np.arange(n_units) if is_top_k else choose_units(scene.model, -1, 50)
+    best, strength, n_active, total = find_strongest(scene, -1, units, _ROWS_A_UNIT)
     used = np.flatnonzero(n_active)
+    # The busiest units are the least particular, and the rarest hard to read.
     oddness = abs(np.log(n_active[used] / np.median(n_active[used] if len(used) else 1)))
     names = {row: shorten(scene.name(row), 120) for row in np.unique(best[best >= 0])}
     rows = []
-    for unit in used[np.argsort(oddness, kind="stable")[:_MOST_UNITS]]:
-        pairs, n = zip(best[unit], strength[unit], strict=True), n_active[unit]
+    for place in used[np.argsort(oddness, kind="stable")[:_MOST_UNITS]]:
+        pairs, n = zip(best[place], strength[place], strict=True), n_active[place]
         found = [f"{names[row]} ({code:.3g})" for row, code in pairs if row >= 0]
-        rows.append([str(unit), f"{n:,} ({n / scene.n_rows:.2%})", f"{total[unit] / n:.3g}", found])
-    caption = (
-        f"The rows that excite {len(rows):,} of the {n_units:,} units most, with their values."
-    )
-    caption += " Units in ordinary use come first, and the busiest and rarest last."
-    header = ["Unit", "Rows using it", "Mean value there", "Strongest rows"]
-    return Listing("Each unit's rows", caption, header, rows, (0, 1, 2))
+        use = [f"{n:,} ({n / scene.n_rows:.2%})", f"{total[place] / n:.3g}"] * is_top_k
+        rows.append([str(units[place]), *use, found])
+    caption = f"The rows that most excite {len(rows):,} of {n_units:,} units, with their values."
+    caption += " Units in ordinary use come first, and the busiest and rarest last." * is_top_k
+    header = ["Unit", *["Rows using it", "Mean value there"] * is_top_k, "Strongest rows"]
+    return Listing("Each unit's rows", caption, header, rows, tuple(range(len(header) - 1)))
+
+
+def stages(model: Estimator) -> Listing:
+    rows = []
+    for stage in model.stages_:
+        ending = _ENDINGS.get(stage.stop_reason, stage.stop_reason)
+        rows.append([stage.name, f"{stage.n_iter:,}", f"{stage.seconds:,.1f}", ending])
+    return Listing("Stages", "", ["Stage", "Iterations", "Seconds", "Ending"], rows, (1, 2))
+
+
+def layers(model: Estimator) -> Listing:
+    rows = []
+    for depth, found in enumerate(model.diagnostics_, 1):
+        counts, kept = (len(found.mean_activation), len(found.dead_units)), found.variance_explained
+        share = "" if kept is None else as_text("variance_explained", kept)
+        rows.append([f"layer {depth}", *map("{:,}".format, counts), share])
+    return Listing("Layers", "", ["Layer", "Units", "Dead", "Variance kept"], rows)
 
 
 def settings(model: Estimator) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from saestack.plots.drawing import shorten
 from saestack.plots.scene import Scene
 from saestack.workflow import baselines
 from saestack.workflow.messages import count
+from saestack.workflow.outcome import Outcome
 
 _RUN = 6
 _CLAIMS = {
@@ -26,7 +27,8 @@ def measure(scene: Scene, rows: str) -> Evaluation | None:
     is_features = scene.task == "features"
     if (is_features and not np.ptp(scene.sample, axis=0).any()) or scene.main_score is None:
         return None
-    rivals = baselines.principal_components(scene, scene.sample) if is_features else {}
+    found = baselines.with_pca(scene.model, scene.sample) if is_features else ()
+    rivals = {name: Outcome(pca, scene.X).scores for name, pca in found}
     return scene.evaluation(rivals, scene.n_rows if is_features else scene.is_labelled.sum(), rows)
 
 

@@ -99,7 +99,7 @@ def _about_rows(outcome: Outcome, held_out: Evaluation | None, here: Evaluation)
 
 
 def _about_classes(outcome: Outcome, spell: Spell) -> Advice:
-    (names, true, predicted), n_known = outcome.classes, len(outcome.model.classes_)
+    (names, true, predicted), n_known = outcome.classes, len(outcome.known)
     if unseen := names[n_known:]:
         remedy = "Their rows count as mistakes. Check the spelling, or fit with every class."
         yield f"There are labels that the model never saw: {list_names(unseen)}.", remedy

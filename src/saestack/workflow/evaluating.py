@@ -122,7 +122,7 @@ def _values(task: tasks.Task, targets: pd.DataFrame, normal: object) -> tasks.Ta
 
 
 def _check_classes(outcome: Outcome) -> None:
-    (names, true, _), n_known = outcome.classes, len(outcome.model.classes_)
+    (names, true, _), n_known = outcome.classes, len(outcome.known)
     known, new, is_new = list_names(names[:n_known]), list_names(names[n_known:]), true >= n_known
     if is_new.all():
         raise ValueError(f"The labels {new} are none of the model's classes, {known}.")

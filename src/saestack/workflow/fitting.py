@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from saestack.compute.arrays import Floats, Mask
+from saestack.compute.arrays import Mask
 from saestack.data.familiar import warn_of_left_out
 from saestack.data.inputs import Encoded
 from saestack.data.sources import Matrix, concatenate
 from saestack.estimators.base import Estimator
+from saestack.estimators.evaluation import Evaluation
 from saestack.training import defaults
 from saestack.training.settings import as_list, chosen
 from saestack.workflow import baselines, cluster, memory
@@ -19,7 +20,7 @@ from saestack.workflow.advice import Spell, advise, in_python
 from saestack.workflow.dataset import Dataset
 from saestack.workflow.loading import Names, TableOrPath, features_of
 from saestack.workflow.messages import note, say
-from saestack.workflow.outcome import Outcome
+from saestack.workflow.outcome import Fold, Outcome
 from saestack.workflow.request import Request
 from saestack.workflow.splitting import choose_split, group_by_repeating_id
 from saestack.workflow.tasks import Targets
@@ -27,8 +28,6 @@ from saestack.workflow.tasks import Targets
 # A solver holds the weights, their gradient, its memory of past steps and its trial points.
 _COPIES_OF_WEIGHTS = 30
 _STREAMED_ROW_BYTES = 40  # positions, masks and targets
-
-Examples = tuple[Matrix, Targets | None]
 
 
 def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
@@ -57,8 +56,9 @@ def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
         More rows, which need no target.
     unlabeled_label, normal_label : optional
         The target that means "no label"; and for outliers, the label of normal rows.
-    holdout : float, default=0.2
-        The share of rows to score on. 0 trains once, with no score.
+    holdout : float, optional
+        The share of rows to score on. 0 trains once, with no score. By default it is a fifth, and
+        of a small table several fifths in turn, with a training for each.
     split : {"random", "last"}, optional
         By default copies and the rows of a repeating ID stay together, and a log is cut in runs.
     group : str, optional
@@ -93,7 +93,7 @@ def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
 
 
 class Training:
-    """A request's data and its two models: `scored` learns from part of the rows, `final` all."""
+    """A request's data and its models: one `scored` for each fold, and a `final` of all rows."""
 
     def __init__(self, request: Request) -> None:
         self.request, self.data = request, Dataset(request)
@@ -102,28 +102,33 @@ class Training:
         group_by_repeating_id(self.data)
         has_score = self.data.task != "features" or hasattr(self.final, "score")
         self.split = choose_split(self.data) if has_score else None
-        self.scored = clone(self.final)
+        self.scored = [clone(self.final) for _ in self.split.train] if self.split else []
         if paths := request.checkpoints:
-            self.scored.set_params(checkpoint=paths[0])
-            self.final.set_params(checkpoint=paths[1] if self.split else paths[0])
+            self.final.set_params(checkpoint=paths[-1 if self.split else 0])
+            for model, path in zip(self.scored, paths, strict=False):
+                model.set_params(checkpoint=path)
             if paths[0].exists():
                 note(f"Carrying on from {paths[0]}.")
+        self.outcome: Outcome | None = None
 
     def run(self, spell: Spell = in_python) -> Estimator:
-        """Train both, and return the final one. Ctrl-C leaves in each what it had learnt."""
-        data = self.data
+        """Train all, and return the final one. Ctrl-C leaves in each what it had learnt."""
+        data, folds, rivals = self.data, [], []
         if split := self.split:
-            train = self._train(self.scored, split.train)
-            held = features_of(self.scored.columns_, data.table, split.held)[:]
-            score(self.scored, train, held, data.y[split.held], split.rows, spell)
-            if hasattr(self.scored, "evaluation_"):
-                data.record["evaluation_"] = self.scored.evaluation_
+            for fold, model in enumerate(self.scored):
+                train = self._train(model, split.train[fold])
+                X = features_of(model.columns_, data.table, split.held[split.owner == fold])[:]
+                folds.append((model, Encoded(X, None)))
+                rivals.append(baselines.trained(model, *train, X))
+            self.outcome = Outcome(*folds[0], data.y[split.held]).pool(folds, split.owner)
+            if found := score(self.outcome, rivals, split.rows, spell):
+                data.record["evaluation_"] = found
         began = time.perf_counter()
         self._train(self.final, np.ones(data.table.n_rows, bool))
         say("Model", f"{describe(self.final)}, trained in {time.perf_counter() - began:.1f} s")
         return self.final
 
-    def _train(self, model: Estimator, usable: Mask) -> Examples:
+    def _train(self, model: Estimator, usable: Mask) -> tuple[Matrix, Targets | None]:
         """Fit to the usable rows, and return those that it learnt from."""
         data, step, address = self.data, self.request.window_step, self.request.scheduler
         frame, usable = data.table.frame, usable & ~data.is_outlier
@@ -172,18 +177,18 @@ class Training:
 
 
 def score(
-    model: Estimator, train: Examples, X: Floats, y: Targets, rows: str, spell: Spell
-) -> None:
-    """Say how a model does on new rows, beside baselines that `train` too, and keep that in it."""
-    outcome = Outcome(model, Encoded(X, None), y)
+    outcome: Outcome, rivals: list[dict[str, Fold]], rows: str, spell: Spell
+) -> Evaluation | None:
+    """Say how a model does on new rows, beside each fold's baselines, and keep that in it."""
     if outcome.main_score is None:
         say("Score", "none, since the held-out rows don't vary")
-        return
-    found = outcome.evaluation(baselines.trained(outcome, X, *train), len(X), rows)
-    model.evaluation_ = found
+        return None
+    found = outcome.evaluation(baselines.scores(outcome, rivals), len(outcome.y), rows)
+    outcome.model.evaluation_ = found
     say("Score", str(found))
     for finding, remedy in advise(outcome, found, found, spell):
         say("Check", f"{finding} {remedy}")
+    return found
 
 
 def describe(model: Estimator) -> str:

@@ -1,6 +1,8 @@
 """A model's answers for some rows beside the true ones, and the scores that follow."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,8 @@ from saestack.workflow.matching import reading_of
 from saestack.workflow.tasks import Targets, as_classes, task_of
 
 Threshold = float | tuple[object, float] | None
+Fold = tuple[BaseEstimator, object]
+"""A fitted model, and the rows that it answers for."""
 
 
 class Outcome:
@@ -34,6 +38,18 @@ class Outcome:
         self.model, self.X, self.task, self._threshold = model, X, task_of(model), threshold
         self.is_top_k, self.committee = hasattr(model, "k_"), getattr(model, "committee_", None)
         self._y = [] if y is None else y
+        self.folds: Sequence[Fold] = [(model, X)]
+        self.owner: Positions = np.zeros(1, np.intp)
+
+    def pool(self, folds: Sequence[Fold], owner: Positions) -> Self:
+        """Take each row's answer from the fold that `owner` gives for it."""
+        self.folds, self.owner = folds, owner
+        return self
+
+    @cached_property
+    def known(self) -> Targets:
+        """The classes that any fold's model has."""
+        return np.asarray(pd.unique(np.concatenate([model.classes_ for model, _ in self.folds])))
 
     @cached_property
     def y(self) -> pd.DataFrame:
@@ -45,25 +61,32 @@ class Outcome:
 
     @cached_property
     def probabilities(self) -> Floats:
-        return np.asarray(self.model.predict_proba(self.X))
+        def of(model: BaseEstimator, X: object) -> Floats:
+            own = np.asarray(model.predict_proba(X))
+            found = np.zeros((len(own), len(self.known)), own.dtype)
+            found[:, pd.Index(self.known).get_indexer(model.classes_)] = own
+            return found
+
+        return self._joined([of(*fold) for fold in self.folds])
 
     @cached_property
     def predictions(self) -> Targets:
         """Labels, targets, or for a detector each row's distance from normal."""
         if self.task == "classify":
-            return np.asarray(self.model.classes_[self._decisions])
+            return np.asarray(self.known[self._decisions])
         if self.task == "outliers":
-            return -np.asarray(self.model.score_samples(self.X))
-        return np.asarray(self.model.predict(self.X))
+            return -self._joined([model.score_samples(X) for model, X in self.folds])
+        return self._joined([model.predict(X) for model, X in self.folds])
 
     @property
     def is_flagged(self) -> Mask:
-        return np.asarray(self.predictions > -self.model.offset_)
+        thresholds = -np.array([model.offset_ for model, _ in self.folds])
+        return np.asarray(self.predictions > thresholds[self.owner])
 
     @cached_property
     def classes(self) -> tuple[list[str], Positions, Positions]:
         """The model's classes and any others in y, then labelled rows' true and predicted one."""
-        known, labels = class_names(self.model), pd.Series(as_classes(self._labels))
+        known, labels = class_names(self.known), pd.Series(as_classes(self._labels))
         true = cells.category_codes(labels, known)
         others, unseen = pd.factorize(labels[true < 0])
         true[true < 0] = len(known) + others
@@ -95,19 +118,20 @@ class Outcome:
     def scores(self) -> Scores:
         """The scores that suit the task. There are none without the targets that it needs."""
         if self.task == "features" and hasattr(self.model, "score"):
-            return {"variance_explained": float(self.model.score(self.X))}
+            shares = np.array([model.score(X) for model, X in self.folds])
+            return {"variance_explained": float(shares[self.owner].mean())}
         if self.task == "features" or not self.is_labelled.any():
             return {}
         if self.task == "regress":
             return regression_scores(*self.targets[1:])
         if self.task == "classify":
             return _class_scores(*self.classes[1:], self.probabilities[self.is_labelled])
-        found, false = (self.is_flagged[self.is_labelled][self.is_outlier == k] for k in (1, 0))
-        return {
-            "roc_auc": roc_auc(self.is_outlier, self.predictions[self.is_labelled]),
-            "detection_rate": float(found.mean()) if len(found) else None,
-            "false_alarm_rate": float(false.mean()) if len(false) else None,
-        }
+        found: Scores = {"roc_auc": _roc_auc(self.is_outlier, self.predictions[self.is_labelled])}
+        if hasattr(self.model, "offset_"):
+            for name, kind in ("detection_rate", True), ("false_alarm_rate", False):
+                flags = self.is_flagged[self.is_labelled][self.is_outlier == kind]
+                found[name] = float(flags.mean()) if len(flags) else None
+        return found
 
     @property
     def main_score(self) -> float | None:
@@ -123,19 +147,30 @@ class Outcome:
         is_ranking = self.task == "outliers"
         return ("guessing at random", 0.5) if is_ranking else ("always guessing the mean", 0.0)
 
+    def rival(self, folds: Sequence[Fold]) -> "Outcome":
+        """That of other models on the same rows."""
+        return Outcome(*folds[0], self.y).pool(folds, self.owner)
+
     def evaluation(self, baselines: dict[str, Scores], n_rows: int, rows: str) -> Evaluation:
         """The main score, which must be defined, beside the baselines or else a guess."""
         assert self.main_score is not None
         metric, before, (guess, chance) = next(iter(self.scores)), None, self.guess
         is_tuned = any(stage.name == "fine-tuning" for stage in self.model.stages_)
         if is_tuned and hasattr(self.model, "before_fine_tuning"):
-            before = Outcome(self.model.before_fine_tuning(), self.X, self.y).main_score
+            before = self.rival(
+                [(model.before_fine_tuning(), X) for model, X in self.folds]
+            ).main_score
         baselines = baselines or {guess: {metric: chance}}
         name, linear = next(iter(baselines.items()))
         first = (name, score if isinstance(score := linear[metric], float) else None)
         return Evaluation(
             metric, self.main_score, before, *first, n_rows, rows, self.scores, baselines
         )
+
+    def _joined(self, answers: list[Floats]) -> Floats:
+        if len(answers) == 1:
+            return np.asarray(answers[0])
+        return np.concatenate(answers)[np.argsort(np.argsort(self.owner, kind="stable"))]
 
     @property
     def _labels(self) -> pd.Series:
@@ -151,17 +186,17 @@ class Outcome:
         return np.where(self.probabilities[:, positive] >= cut, positive, 1 - positive)
 
 
-def class_names(model: BaseEstimator) -> list[str]:
+def class_names(classes: Targets) -> list[str]:
     """The classes as a file's labels would spell them: 3, 3.0 and "3" are one label."""
-    is_float = model.classes_.dtype.kind == "f"
-    return [cells.clean_text(str(int(each) if is_float else each)) for each in model.classes_]
+    is_float = classes.dtype.kind == "f"
+    return [cells.clean_text(str(int(each) if is_float else each)) for each in classes]
 
 
 def binary_cut(model: BaseEstimator, threshold: float | tuple[object, float]) -> tuple[int, float]:
     """Which of two classes is predicted from what probability. By default it is the rarer."""
     if len(getattr(model, "classes_", ())) != 2:
         raise ParameterError("A threshold is for a classifier of two classes.", "threshold")
-    names = class_names(model)
+    names = class_names(model.classes_)
     usual = reading_of(model).get("rarest_class", names[1])
     label, cut = threshold if isinstance(threshold, tuple) else (usual, threshold)
     positive = int(cells.category_codes(pd.Series([label]), names)[0])
@@ -171,7 +206,7 @@ def binary_cut(model: BaseEstimator, threshold: float | tuple[object, float]) ->
     return positive, cut
 
 
-def roc_auc(is_positive: Mask, values: Floats) -> float | None:
+def _roc_auc(is_positive: Mask, values: Floats) -> float | None:
     """The chance that a positive row has a higher value than a negative one (Mann and Whitney)."""
     n_positive, n_negative = int(is_positive.sum()), int((~is_positive).sum())
     wins = rankdata(values)[is_positive].sum() - n_positive * (n_positive + 1) / 2
@@ -182,7 +217,7 @@ def _class_scores(true: Positions, predicted: Positions, probabilities: Floats) 
     present, counts = np.unique(true, return_counts=True)
     recalls = np.bincount(true, true == predicted)[present] / counts
     known = present[present < probabilities.shape[1]] if len(present) > 1 else ()
-    areas = np.array([roc_auc(true == each, probabilities[:, each]) for each in known])
+    areas = np.array([_roc_auc(true == each, probabilities[:, each]) for each in known])
     return {
         "accuracy": float((true == predicted).mean()),
         "balanced_accuracy": float(recalls.mean()),

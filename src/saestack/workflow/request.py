@@ -21,11 +21,11 @@ _ESTIMATOR_FOR = {
 }
 _DICTIONARY = {"k", "selection", "nested"}
 _RULES = {
-    "task": one_of(*get_args(Task), None),
+    "task": one_of(*get_args(Task)),
     "window": COUNT,
     "window_step": COUNT,
     "holdout": number(lambda value: 0 <= value < 1, "a share from 0 to below 1"),
-    "split": one_of("random", "last", None),
+    "split": one_of("random", "last"),
 }
 
 
@@ -37,7 +37,7 @@ class Request(Source):
     unlabeled: TableOrPath | None = None
     window: int = 1
     window_step: int = 1
-    holdout: float = 0.2
+    holdout: float | None = None
     split: str | None = None
     group: str | None = None
     roles: dict[str, str] = field(default_factory=dict)
@@ -49,13 +49,13 @@ class Request(Source):
         """Sort the options out, and refuse whatever can be refused without reading the data."""
         self = cls.take(data, options)
         self.settings.update(options)
-        check_settings(vars(self), _RULES)
+        check_settings({name: v for name, v in vars(self).items() if v is not None}, _RULES)
         path, is_dictionary = self.path, options.keys() & _DICTIONARY
         is_array = path and (path.is_dir() or path.suffix.lower() in FORMATS["arrays"])
         if is_dictionary and is_array and "image_shape" not in self.reading:
             self.reading.setdefault("layout", "cube")  # its axes are batch, sequence and width
-        if [each.exists() for each in self.checkpoints] == [False, True]:
-            raise ValueError(f"{self.checkpoints[1]} is left from an earlier run. Delete it too.")
+        if (left := [*filter(Path.exists, self.checkpoints)]) and self.checkpoints[0] not in left:
+            raise ValueError(f"{left[0]} is left from an earlier run. Delete it too.")
         if self.window > 1 and self.group is None and self.split == "random":
             message = "Windows overlap, so rows held out at random would be trained on too."
             raise ParameterError(f"{message} Hold out the last rows, or whole groups.", "split")
@@ -63,8 +63,9 @@ class Request(Source):
 
     @property
     def checkpoints(self) -> list[Path]:
-        """Those of the first training and of the second, if any."""
-        return [Path(self.checkpoint), Path(f"{self.checkpoint}.final")] if self.checkpoint else []
+        """Those of each fold's training and of the final one, if any."""
+        ends = ("", ".2", ".3", ".4", ".5", ".final") if self.checkpoint else ()
+        return [Path(f"{self.checkpoint}{end}") for end in ends]
 
     def estimator(self, task: Task, shape: dict[str, Shape]) -> Estimator:
         """An unfitted estimator for the task, given the data's `image_shape` or `signal_shape`."""

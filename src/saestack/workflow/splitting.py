@@ -13,9 +13,9 @@ from saestack.compute.runner import Runner
 from saestack.data.names import list_names
 from saestack.data.roles import is_id_name
 from saestack.errors import DataWarning, LeakWarning, UnseenLabelWarning
-from saestack.training import logs
+from saestack.training import defaults, logs
 from saestack.training.copies import find_originals
-from saestack.training.holdout import end_has_every_class, held_out_mask
+from saestack.training.holdout import end_has_every_class, held_out_masks
 from saestack.workflow.dataset import Dataset
 from saestack.workflow.loading import features_of, few_enough
 from saestack.workflow.messages import note, say
@@ -25,26 +25,63 @@ _SUBJECT = re.compile(
     r"[\W_]?(no\.?|nr|num|number|code|name|#)?"
 )
 _FEWEST_TO_SPLIT = 10
+_JUDGES = 300  # held-out rows, which give a share to within a few points
 _FEW_GROUPS = 20  # so few, such as shops, are more likely to come again than to be new
 
 
 class Split(NamedTuple):
-    train: Mask
+    """For each fold, the rows to `train` on; the `held` rows of all, and the fold of each."""
+
+    train: list[Mask]
     held: Positions
+    owner: Positions
     rows: str
     """Which rows are held, in words."""
 
 
 def choose_split(data: Dataset) -> Split | None:
     """Return the rows to train on and those to score on, or None if there is to be no score."""
-    request, rows = data.request, data.normal_rows
-    if not request.holdout or (data.task == "outliers" and not data.target_names):
+    request, rows, groups = data.request, data.normal_rows, data.groups
+    if request.holdout == 0 or (data.task == "outliers" and not data.target_names):
         return None
     if len(rows) < _FEWEST_TO_SPLIT:
         say("Score", f"none, since there are too few rows to split: {len(rows)}")
         return None
+    masks, is_in_order, words = _masks(data)
+    trains, owner = list[Mask](), np.full(data.table.n_rows, -1)
+    unseen = np.zeros(data.table.n_rows, bool)
+    for mask in masks:
+        held = few_enough(data.table, rows[mask])
+        # A log's models never see its future, so they also go without the rows of earlier folds.
+        unseen &= is_in_order
+        unseen[rows[mask]] = True
+        # Unlabelled rows stay on the side of their group, or of their time, and no windows overlap.
+        if groups is not None:
+            train = ~np.isin(groups, groups[unseen])
+        else:
+            train = ~maximum_filter1d(unseen, 2 * request.window - 1)
+            train[rows[~unseen[rows]].max(initial=0) + 1 :] &= not is_in_order
+        if trains and data.task == "classify":  # the final model will know every class
+            held = held[pd.Series(data.y[held]).isin(data.y[train & data.is_scorable]).to_numpy()]
+        problem = _why_no_score(data, train & data.is_scorable, held)
+        if problem and not trains:
+            say("Score", f"none, since {problem}")
+            return None
+        # With under half of the rows, a model says little about the one that will have them all.
+        if not trains or (not problem and train[rows].mean() >= 0.5):
+            owner[held] = len(trains)
+            trains.append(train)
+    # No outlier is trained on, so all can be scored. They are sampled apart, as they may be rare.
+    outliers = few_enough(data.table, np.flatnonzero(data.is_outlier))
+    owner[outliers] = np.arange(len(outliers)) % len(trains)
+    return Split(trains, np.flatnonzero(owner >= 0), owner[owner >= 0], words)
+
+
+def _masks(data: Dataset) -> tuple[list[Mask], bool, str]:
+    """The labelled rows to hold out in turn, whether those go back from the end, and words."""
+    request, rows, share = data.request, data.normal_rows, data.request.holdout or 0.2
     classes = pd.factorize(data.y[rows])[0] if data.task == "classify" else None
-    how, groups = request.split, data.groups
+    how, groups = request.split, None if data.groups is None else data.groups[rows]
     x, originals = Rows(Runner(), features_of(data.columns, data.table, rows)), None
     if request.group is None and not how:
         how = "runs" if request.window > 1 else _natural_split(data, x, classes)
@@ -55,35 +92,24 @@ def choose_split(data: Dataset) -> Split | None:
     if originals is not None:
         n_copies = np.count_nonzero(originals != np.arange(len(rows)))
         note(f"{n_copies:,} rows repeat others, so each is held out or kept with its twin.")
-    held = np.zeros(data.table.n_rows, bool)
-    held[rows] = held_out_mask(
-        len(rows),
-        request.holdout,
+    n_folds = 1 if request.holdout else defaults.n_folds(len(rows), _JUDGES)
+    how, known = (
         how or "random",
-        groups=None if groups is None else groups[rows],
-        classes=classes,
-        originals=originals,
-        random_state=request.settings.get("random_state", 0),
+        (groups, classes, originals, request.settings.get("random_state", 0)),
     )
-    # Unlabelled rows stay on the side of their group, or of their time, and no windows overlap.
-    train, words = ~held, "held out at random"
+    masks = held_out_masks(len(rows), share, min(n_folds, 4), how, *known)
+    if n_folds == 5:
+        masks.append(~np.any(masks, axis=0))
+    words = "held out at random"
     if groups is not None:
-        train, words = ~np.isin(groups, groups[held]), f"held out as whole groups of {data.group}"
+        words = f"held out as whole groups of {data.group}"
     elif how != "random":
-        is_end = classes is None or how == "last" or end_has_every_class(classes, request.holdout)
-        train = ~maximum_filter1d(held, 2 * request.window - 1)
-        train[rows[~held[rows]][-1] + 1 :] = False
+        is_end = classes is None or how == "last" or end_has_every_class(classes, share)
         words = "held out from the end" + " of each class" * (not is_end)
         if not (is_end or data.table.signal_shape):
             message = "The end lacks a class, so each class is scored on its own last rows. If the "
             LeakWarning(f"{message}readings drift with time, that may flatter.", "group").give()
-    # No outlier is trained on, so all can be scored. They are sampled apart, as they may be rare.
-    kinds = [few_enough(data.table, np.flatnonzero(kind)) for kind in (held, data.is_outlier)]
-    split = Split(train, np.sort(np.concatenate(kinds)), words)
-    if problem := _why_no_score(data, train & data.is_scorable, split.held):
-        say("Score", f"none, since {problem}")
-        return None
-    return split
+    return masks, how != "random", words
 
 
 def _natural_split(data: Dataset, x: Rows, classes: Positions | None) -> str:
