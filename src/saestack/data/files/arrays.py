@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from saestack.data.files.formats import FORMATS
+from saestack.data.files.stream import as_frame
 from saestack.data.files.table import Contents, Layout, ReadOptions, Table, in_slices
 from saestack.data.files.variables import Variable, list_variables
 from saestack.data.names import list_names
@@ -69,10 +70,12 @@ def layout_for(path: Path, options: ReadOptions, labels: tuple[int, ...]) -> Lay
     return fitting[0] if len(fitting) == 1 else None
 
 
-def read_label_array(path: Path, wanted: str | None) -> NDArray[np.generic]:
-    """Return the array of labels in a file."""
+def read_label_array(path: Path, wanted: str | None) -> Table:
+    """Return the array of labels in a file, with its shape as `grid_shape`."""
     variables = list_variables(path)
-    return np.atleast_1d(variables[_choose(variables, wanted, is_labels=True)].load())
+    values = np.atleast_1d(variables[_choose(variables, wanted, is_labels=True)].load())
+    rows = values.reshape(len(values), -1)
+    return Table(as_frame(rows.T if len(rows) == 1 else rows), grid_shape=values.shape)
 
 
 def _choose(variables: dict[str, Variable], wanted: str | None, *, is_labels: bool = False) -> str:

@@ -29,16 +29,21 @@ def starts_as_idx(head: bytes) -> bool:
     return head.startswith(_STARTS)
 
 
+def idx_header(stream: io.BufferedIOBase) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
+    """Read the shape and type that a file claims."""
+    if not starts_as_idx(start := stream.read(4)):
+        raise ValueError("it doesn't start with an IDX header")
+    return struct.unpack(f">{start[3]}I", stream.read(4 * start[3])), np.dtype(_TYPES[start[2]])
+
+
 def read_idx(path: Path) -> NDArray[np.generic]:
     """Return the array in an IDX file, plain or gzipped."""
     try:
         with open_bytes(path) as stream:
-            if not starts_as_idx(start := stream.read(4)):
-                raise ValueError("it doesn't start with an IDX header")
-            shape = struct.unpack(f">{start[3]}I", stream.read(4 * start[3]))
-            values = np.frombuffer(stream.read(), _TYPES[start[2]])
+            shape, dtype = idx_header(stream)
+            values = np.frombuffer(stream.read(), dtype)
         if not 0 < len(values) == math.prod(shape):
             raise ValueError(f"{len(values):,} values follow a header for the shape {shape}")
     except (ValueError, struct.error, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is damaged or cut short ({error}). Fetch it again.") from error
-    return values.reshape(shape).astype(values.dtype.newbyteorder("="))
+    return values.reshape(shape).astype(dtype.newbyteorder("="))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from saestack.data.files import arrays
 from saestack.data.files.formats import contents_of, kind_of
-from saestack.data.files.labels import Stored, add_labels, as_labels
+from saestack.data.files.labels import add_labels, label_names
 from saestack.data.files.stream import Stream
 from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.files.transposing import transposed
@@ -93,7 +93,7 @@ def read_table(
         stored = _stored_labels(label_path, label_variable, {})
     with _naming(path):
         if stored is not None and settings.layout is None and kind_of(path) == "arrays":
-            shape = (stored.frame if isinstance(stored, Table) else stored).shape
+            shape = stored.grid_shape or stored.frame.shape
             settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
         table = _table(_contents(path, settings), most_cells)
     if stored is not None:
@@ -130,7 +130,9 @@ def read_labels(path: PathLike, *, variable: str | None = None, **options: Any) 
     ``labels``, or a column of a table. To flatten a ground-truth image so that it matches a
     cube's pixels, give it to `read_table` as ``labels``.
     """
-    return as_labels(_stored_labels(Path(path), variable, options), variable)
+    stored = _stored_labels(Path(path), variable, options)
+    names = label_names(stored, variable)
+    return stored.frame[list(names)].rename(columns=names)
 
 
 def estimate_memory(path: PathLike, **options: Any) -> int:
@@ -224,7 +226,7 @@ def _table(contents: Contents, most_cells: float | None = None) -> Table:
     return replace(table, frame=without_columns(table.frame, blank))
 
 
-def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) -> Stored:
+def _stored_labels(path: Path, variable: str | None, options: dict[str, Any]) -> Table:
     with _naming(path):
         if kind_of(path) == "arrays" or path.suffix.lower() in PICTURE_SUFFIXES:
             return arrays.read_label_array(path, variable)

@@ -109,12 +109,11 @@ def _signs_in(rows: Numbers, has_words: bool) -> float:
     first, others, size = rows[0], rows[1:], rows.shape[1]
 
     def only_first(holds: Mask) -> bool:
-        holds = holds.reshape(len(rows), -1).all(axis=1)
-        return bool(holds[0] and not holds[1:].any())
+        return bool(holds[0].all() and not holds[1:].all(axis=1).any())
 
     is_ordered, is_even = _regularity(rows)
     is_spaced = size > 2 and is_even[0] and is_even[1:].mean() < 0.25
-    is_regular = is_spaced or (size > 2 and only_first(is_ordered))
+    is_regular = is_spaced or (size > 2 and only_first(is_ordered[:, None]))
     start = first[0] == 1 and size > 2
     counts = (is_spaced or size == 2) and only_first(rows == start + np.arange(size))
     low, high = np.fmin.reduce(others), np.fmax.reduce(others)

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from scipy import io, sparse
 
 from saestack.data.files.formats import HDF5_SUFFIXES, is_zarr, shards
-from saestack.data.files.idx import read_idx
+from saestack.data.files.idx import idx_header, open_bytes, read_idx
 from saestack.data.files.mat import load_mat
 from saestack.data.files.table import import_extra
 from saestack.data.images import PICTURE_SUFFIXES, open_picture
@@ -54,12 +54,21 @@ def list_variables(path: Path) -> dict[str, Variable]:
         return dict(_hdf5_arrays(path, is_matlab=suffix == ".mat"))
     if suffix in _LISTERS:
         return dict(_LISTERS[suffix](path))
-    is_picture = suffix in PICTURE_SUFFIXES
-    return {"": _held(np.asarray(open_picture(path)) if is_picture else read_idx(path))}
+    if suffix in PICTURE_SUFFIXES:
+        return {"": _held(np.asarray(open_picture(path)))}
+    with open_bytes(path) as stream:
+        shape, dtype = idx_header(stream)
+    return {"": _when_read(shape, dtype.itemsize, partial(read_idx, path))}
 
 
 def _held(array: Any, chunks: tuple[int, ...] | None = None) -> Variable:
     return Variable(array.shape, array.dtype.itemsize, array.__getitem__, chunks)
+
+
+def _when_read(shape: tuple[int, ...], itemsize: int, load: Callable[[], Array]) -> Variable:
+    """An array that is loaded whole, and once, when any part of it is first wanted."""
+    loaded = cache(load)
+    return Variable(shape, itemsize, lambda index: loaded()[index])
 
 
 def _zarr_arrays(path: Path) -> Variables:
@@ -122,12 +131,6 @@ def _read_tensor(path: Path, start: int, shape: tuple[int, ...], kind: str, inde
     return (part.astype(np.uint32) << 16).view(np.float32) if kind == "BF16" else part
 
 
-def _when_read(load: Callable[[str], Array], name: str) -> Callable[[Index], Array]:
-    """Load an array once, when any part of it is first wanted."""
-    loaded = cache(partial(load, name))
-    return lambda index: loaded()[index]
-
-
 def _npz_arrays(path: Path) -> Variables:
     def load(name: str) -> Array:
         with np.load(path) as arrays:
@@ -140,7 +143,7 @@ def _npz_arrays(path: Path) -> Variables:
                 is_old = npy.read_magic(stream) == (1, 0)
                 read = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
                 shape, _, dtype = read(stream)
-            yield name.removesuffix(".npy"), Variable(shape, dtype.itemsize, _when_read(load, name))
+            yield name.removesuffix(".npy"), _when_read(shape, dtype.itemsize, partial(load, name))
 
 
 def _mat_arrays(path: Path) -> Variables:
@@ -153,7 +156,7 @@ def _mat_arrays(path: Path) -> Variables:
             yield from _struct_fields(name, load(name))
         elif kind not in ("function", "object", "opaque", "unknown"):
             itemsize = {"single": 4, "uint8": 1, "int16": 2, "uint16": 2}.get(kind, 8)
-            yield name, Variable(shape, itemsize, _when_read(load, name))
+            yield name, _when_read(shape, itemsize, partial(load, name))
 
 
 def _struct_fields(name: str, array: object) -> Variables:
