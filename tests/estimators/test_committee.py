@@ -204,3 +204,12 @@ def test_unlabelled_pictures_help_in_their_leading_directions(device):
         for others in (None, X[50:])
     )
     assert helped > alone + 0.03
+
+
+def test_intervals_on_a_log_allow_for_its_hardest_stretch(rng):
+    X = np.cumsum(rng.normal(size=(1200, 3)), axis=0)
+    noise = rng.normal(size=1200) * np.repeat([1, 1, 4, 1, 1, 4], 200)
+    y = 0.5 * X[:, 0] + noise
+    model = AutoencoderRegressor(random_state=0).fit(X[:1000], y[:1000])
+    low, high = model.predict_interval(X[1000:]).T
+    assert np.mean((low <= y[1000:]) & (y[1000:] <= high)) > 0.8

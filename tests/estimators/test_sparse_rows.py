@@ -127,9 +127,8 @@ def test_counts_are_shares_of_their_row(tmp_path):
     X = sparse.vstack([topics(200, 200)[0], sparse.csr_array((1, 200))], "csr")
     saestack.save(SparseAutoencoder(6, max_iter=20, random_state=0).fit(X), tmp_path / "m")
     model, dense = saestack.load(tmp_path / "m"), X.toarray()
-    expected = np.log1p(
-        model.scaling_.common_total * dense / dense.sum(axis=1, keepdims=True).clip(1)
-    )
+    totals = dense.sum(axis=1, keepdims=True)
+    expected = np.log1p(8 * np.median(totals) * dense / totals.clip(1))
     np.testing.assert_allclose(model.scaling_.transform(X), expected)
     np.testing.assert_allclose(model.scaling_.inverse_transform(expected, dense), dense, atol=1e-9)
     np.testing.assert_allclose(model.transform(3 * X), model.transform(X), atol=1e-6)
@@ -160,14 +159,14 @@ def test_a_checkpoint_knows_other_sparse_rows(tmp_path):
         model.fit(topics(60, 200, seed=1)[0])
 
 
-def test_rows_of_few_counts_are_rebuilt_and_their_unit_is_nothing_to_the_scaling(rng):
-    rates = rng.gamma(0.3, 0.4, (4, 800))
+def test_rows_of_few_counts_are_rebuilt_and_their_unit_is_nothing_to_the_scaling():
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.1, 1.2, (4, 800))
     counts = sparse.csr_array(rng.poisson(rates[rng.integers(4, size=500)]))
     model, of_shares = (
         SparseAutoencoder(8, scaling="counts", random_state=0).fit(counts * unit)
         for unit in (1, 0.01)
     )
-    assert (
-        r2_score(counts.toarray(), model.reconstruct(counts), multioutput="variance_weighted") > 0.2
-    )
+    rebuilt = model.reconstruct(counts)
+    assert r2_score(counts.toarray(), rebuilt, multioutput="variance_weighted") > 0.4  # of 0.5
     assert of_shares.scaling_.common_total == pytest.approx(model.scaling_.common_total)

@@ -206,7 +206,7 @@ class SupervisedMixin(LayerwiseMixin):
         if is_wanted and (trained := train_committee(trainer, settings, data, stack, earlier)):
             self.committee_, held_output, self.mending_ = trained
         if held_output is not None and not settings.has_classes:
-            self.held_out_errors_ = np.sort(abs(held_output - stack.held_targets), axis=0)
+            self.held_out_errors_ = stack.errors(held_output)
 
     def _find_importances(self, trainer: Trainer, data: Data, *, is_quick: bool) -> None:
         (inputs, layers), rng, found = self._predictor, trainer.rng(), None

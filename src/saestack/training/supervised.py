@@ -127,10 +127,19 @@ class TrainedSupervised:
     held_output: Floats | None
     """What it would give for the rows of each of `plan.masks`, had it not seen them."""
 
-    @property
-    def held_targets(self) -> Floats:
-        held = np.concatenate([np.flatnonzero(mask) for mask in self.plan.masks])
-        return np.asarray(self.labelled.raw.take(held).block().y)
+    def errors(self, held_output: Floats) -> Floats:
+        """The sizes of the errors on the held-out rows, sorted for each target.
+
+        In a log, some stretches are harder than others, and the next may be one. So there each
+        quantile is that of the fold where it is highest.
+        """
+        folds = list(map(np.flatnonzero, self.plan.masks))
+        errors = abs(held_output - self.labelled.raw.take(np.concatenate(folds)).block().y)
+        if self.plan.split == "random":
+            return np.sort(errors, axis=0)
+        by_fold = np.split(errors, np.cumsum(list(map(len, folds)))[:-1])
+        levels = np.linspace(0, 1, len(errors))
+        return np.asarray(np.max([np.quantile(each, levels, axis=0) for each in by_fold], axis=0))
 
 
 def train_supervised(
@@ -283,7 +292,7 @@ def _folds(
     are_alike = split != "random" or labelled.groups is not None
     n_folds = n_searched = defaults.n_folds(n_rows, _LOG_JUDGES if are_alike else _SEARCH_JUDGES)
     if settings.wants_committee:
-        n_searched = min(n_searched, 2)
+        n_searched = 0 if settings.shape else min(n_searched, 2)  # filters will do most of the work
         if not head.consistency:  # with it, each fold costs a quarter of a fit
             n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
     masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, rng)

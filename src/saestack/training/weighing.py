@@ -40,7 +40,9 @@ def weigh(loss: Loss, outputs: Sequence[Floats], held: Block) -> tuple[Floats, F
     factors, losses = np.transpose([calibrated(loss, output, held) for output in outputs])
     stacked = np.array(outputs, float) * factors[:, None, None]
     target = _doubted(held, stacked.shape[2]) if has_classes else held.target
-    prior = ((losses.min() + 1e-30) / (losses + 1e-30)) ** _POWER
+    # Between two members that are nearly always right, a row or two must not decide.
+    losses += _FIRMNESS / len(target) if has_classes else 1e-30
+    prior = (losses.min() / losses) ** _POWER
     prior /= prior.sum()
     n_judges = 0 if has_classes else _independent_rows(np.tensordot(prior, stacked, 1) - target)
 
