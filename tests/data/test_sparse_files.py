@@ -117,6 +117,14 @@ def test_a_later_libsvm_file_need_not_use_every_column(zero_based, tmp_path):
     assert saestack.evaluate(model, tmp_path / "test.txt")["accuracy"] == model.score(fewer, KINDS)
 
 
+def test_fit_loads_a_sparse_file_once(tmp_path, monkeypatch):
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(COUNTS))
+    loads, load = [], sparse.load_npz
+    monkeypatch.setattr(sparse, "load_npz", lambda path: loads.append(path) or load(path))
+    saestack.fit(tmp_path / "a.npz", layers=2, max_iter=1, holdout=0)
+    assert len(loads) == 1
+
+
 def test_a_tiny_file_of_a_vast_shape_is_refused(tmp_path):
     sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(([1.0], ([0], [0])), (100, 10**10)))
     with pytest.raises(MemoryError, match=r"10,000,000,000 columns needs about [\d,.]+ GB"):

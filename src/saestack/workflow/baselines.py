@@ -68,7 +68,7 @@ def trained(model: Estimator, train: Matrix, y: Targets | None, held: Floats) ->
         linear = Ridge() if is_sparse else RidgeCV(penalties, alpha_per_target=y.ndim > 1)
         trees = HistGradientBoostingRegressor(random_state=0)
         trees = MultiOutputRegressor(trees) if y.ndim > 1 else trees
-    found = {name + which: (_fitted(linear, model, scaled, known), scaled_held)}
+    found: dict[str, Fold] = {name + which: (_fitted(linear, model, scaled, known), scaled_held)}
     if width <= _MOST_TREE_COLUMNS:
         x, known, which = _at_most(min(limit, _MOST_TREE_VALUES // width), train, y)
         used = ~np.isnan(x).all(axis=0)  # trees read the gaps themselves
@@ -91,7 +91,7 @@ def with_pca(model: Estimator, train: Floats) -> Iterator[tuple[str, Estimator]]
     pca, size = copy(model), min(model.hidden_layer_sizes_)
     x = model.inputs_.prepare(np.float32)(train)
     if hasattr(model, "k_"):  # on the rows that its own score counts
-        size = model.k_ or max(1, round(model.transform(train).nnz / len(x)))
+        size = model.k_ or max(1, round((model.transform(train) != 0).sum() / len(x)))
         x = x[Crowd.of(x).holds(x)]
     if size < min(x.shape[1], len(x) // 2):
         mean = x.mean(axis=0)

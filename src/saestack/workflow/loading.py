@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -14,14 +15,8 @@ from scipy import sparse
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
 from saestack.data.columns import ColumnEncoder
-from saestack.data.files.reading import (
-    estimate_memory,
-    open_stream,
-    read_labels,
-    read_table,
-    variable_names,
-)
-from saestack.data.files.table import ReadOptions, Table
+from saestack.data.files.reading import read_labels, read_table, variable_names
+from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.names import list_names, select_columns
 from saestack.data.roles import is_id_name
 from saestack.data.sources import Matrix
@@ -95,22 +90,23 @@ class Source:
         Targets that aren't among its columns come as ``Table.labels``.
         """
         labels, target, variables = _as_path(self.labels), self.target, self.variables
+        limit = partial(self._most_cells, has_windows=has_windows)
+        options: dict[str, Any] = self.reading | {"as_typed": target, "most_cells": limit}
         if (path := self.path) is None:
             frame, index = as_frame(self.data), getattr(self.data, "index", None)
             if isinstance(index, pd.DatetimeIndex) and TIME_INDEX not in frame:
                 frame[TIME_INDEX] = index
             table = Table(frame, labels=labels and read_labels(labels))
         elif target and set(target) <= set(variables):
-            options, holder = self._reader_options(path, has_windows), self.paths[-1]
-            table = read_table(path, labels=holder, label_variable=target[0], **options)
-            more = [read_labels(holder, variable=name) for name in target[1:]]
+            table = read_table(path, labels=self.paths[-1], label_variable=target[0], **options)
+            more = [read_labels(self.paths[-1], variable=name) for name in target[1:]]
             if any(len(each) != table.n_rows for each in more):
                 raise ValueError(f"The variables {list_names(target)} differ in their rows.")
             return replace(table, labels=pd.concat([table.labels, *more], axis=1))
         elif labels and target and variables:
             raise ValueError(f"{labels} has no variable {target[0]!r}: {list_names(variables)}.")
         else:
-            table = read_table(path, labels=labels, **self._reader_options(path, has_windows))
+            table = read_table(path, labels=labels, **options)
         if self.labels is None:
             return table
         found: pd.DataFrame = as_frame(self.labels, "label") if labels is None else table.labels
@@ -139,21 +135,18 @@ class Source:
             size = f"{count(table.n_rows, 'image')} of {' × '.join(map(str, table.image_shape))}"
         return "; ".join([f"{self}: {size}", *table.notes])
 
-    def _reader_options(self, path: Path, has_windows: bool) -> dict[str, Any]:
-        """Those given, and whether to stream. A file that must be loaded has to fit."""
-        given = self.reading | {"as_typed": self.target}
-        # Only labels may be able to tell an array's layout, and any layout can be streamed.
-        if not has_windows and (stream := open_stream(path, **self.reading | {"layout": "stack"})):
-            width = stream.raw.shape[1]  # a sparse file can be tiny, however wide
+    def _most_cells(self, found: Contents, *, has_windows: bool) -> float | None:
+        """The size from which a file is streamed. One that must be loaded has to fit."""
+        if found.unread and (stream := found.unread.stream) and not has_windows:
+            width = stream.width  # a sparse file can be tiny, however wide
             memory.require(_COLUMN_BYTES * width, f"Working on {width:,} columns", "Use fewer.")
-            return given | {"most_cells": 0 if self.scheduler else memory.most_cells()}
+            return 0 if self.scheduler else memory.most_cells()
         remedy = "Use part of its rows, or save it as Parquet or .npy, which are streamed."
-        memory.require(
-            _COPIES * estimate_memory(path, **self.reading),
-            f"Working on {path}",
-            "Windows need the table in memory. Use part of its rows." if has_windows else remedy,
+        remedy = (
+            "Windows need the table in memory. Use part of its rows." if has_windows else remedy
         )
-        return given
+        memory.require(_COPIES * found.n_bytes, f"Working on {self}", remedy)
+        return None
 
     def _targets_among(self, labels: pd.DataFrame, key: str | None) -> pd.DataFrame:
         """The columns that `target` names, or else all but the IDs."""

@@ -1,7 +1,7 @@
 """One way in for every format."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -29,7 +29,7 @@ def read_table(
     *,
     labels: PathLike | None = None,
     label_variable: str | None = None,
-    most_cells: float | None = None,
+    most_cells: float | Callable[[Contents], float | None] | None = None,
     **options: Any,
 ) -> Table:
     """Read a file, or a folder of pictures, recordings or shards, as a table with one row a sample.
@@ -48,7 +48,7 @@ def read_table(
         several arrays.
     most_cells : number, optional
         A table with more values than this stays on disk if its format allows: see
-        ``Table.stream``.
+        ``Table.stream``. A function gives the number from what is known before the rows are read.
     variable : str, optional
         The array to read from a .mat, .npz, HDF5 or Zarr file; ``"s.x"`` is a struct's field.
     sheet : str or int, optional
@@ -95,7 +95,8 @@ def read_table(
         if stored is not None and settings.layout is None and kind_of(path) == "arrays":
             shape = stored.grid_shape or stored.frame.shape
             settings = replace(settings, layout=arrays.layout_for(path, settings, shape))
-        table = _table(_contents(path, settings), most_cells)
+        contents = _contents(path, settings)
+        table = _table(contents, most_cells(contents) if callable(most_cells) else most_cells)
     if stored is not None:
         with _naming(label_path):
             add_labels(table, stored, label_variable)
