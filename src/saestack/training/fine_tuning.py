@@ -86,10 +86,11 @@ class HeadPlan:
         pace = defaults.batch_pace(rows.n_rows, whole.is_noisy)
         pace = _shortened(pace, 1 / 2) if whole.is_noisy else pace
         pace = replace(pace, exact_tol=0.005)
+        n_iter = _TRIAL_ITERATIONS if n_searched else min(_TRIAL_ITERATIONS, 15 + rows.n_rows // 8)
 
         def train(fold: Rows, decay: float) -> list[Dense]:
             objective = replace(self, decay=decay).objective(start, fold, noisy=True)
-            return trainer.try_out(objective, start, _TRIAL_ITERATIONS, pace)
+            return trainer.try_out(objective, start, n_iter, pace)
 
         ladder = Ladder(rows, masks[: n_searched or None], self.loss, self.decay, train)
         best = ladder.climb(most_rungs if n_searched else 0)
