@@ -94,7 +94,7 @@ def test_every_chunk_of_a_streamed_file_is_looked_at(model, tmp_path):
 def test_a_zero_is_no_sign_of_other_units_unless_it_is_far_from_the_rest(unit):
     X = np.random.default_rng(0).integers([1, 2, 1000], [6, 256, 1010], (200, 3)) * unit
     model = saestack.SparseAutoencoder(2, max_iter=1).fit(X)
-    assert model.transform(X * [0, 0, 1]).shape == (200, 2)
+    assert model.transform(X * [0, -0.1, 1]).shape == model.transform(X * [1, 0, 1]).shape
     with pytest.warns(errors.RangeWarning, match="column '2' "):
         model.transform(X * [1, 1, 0])
 
@@ -106,3 +106,9 @@ def test_sparse_rows_in_other_units_get_a_warning(factor):
     assert model.transform(later).shape == model.transform(X).shape
     with pytest.warns(errors.RangeWarning):
         model.transform(later * factor)
+
+
+def test_a_sparse_column_of_small_values_is_familiar():
+    X = np.column_stack([np.ones((60, 30)), np.zeros((60, 60)), np.linspace(1e-5, 1e-4, 60)])
+    model = saestack.SparseAutoencoder(2, max_iter=1).fit(X := sparse.csr_array(X))
+    assert model.transform(X).shape == (60, 2)

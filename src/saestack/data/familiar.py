@@ -46,15 +46,16 @@ class Familiar:
         Nearly all values, zeros aside, are expected to be larger in size.
     is_filled : ndarray of bool
         Whether most training rows had a value.
-    least : ndarray
-        No value but zero, which is the same in any unit, is expected to be smaller in size.
+    past_zero : ndarray
+        Where those limits keep clear of zero, values that are zero, or this far across it, are
+        expected too: no change of units makes one.
     """
 
     lower: Floats
     upper: Floats
     tiny: Floats
     is_filled: Mask
-    least: Floats | float = 0.0
+    past_zero: Floats | float = -1.0
 
     @classmethod
     @np.errstate(all="ignore")
@@ -64,19 +65,22 @@ class Familiar:
         if is_sparse:  # a column of mostly zeros shows too little of its own range
             low, high = np.full(len(low), low.min()), np.full(len(low), high.max())
         margin = _FAR * np.maximum(high - low, np.where(high > low, scale, np.inf))
-        lower, upper = np.nan_to_num([low - margin, high + margin])
         # Values of one sign that keep clear of zero are as far out when they come near it.
-        near, far = np.sort(abs(np.array([low, high])), axis=0)
-        least = np.where((low * high > 0) & (high > low), near / far * near / _FAR, 0)
-        if not isinstance(rows, np.ndarray | SparseBlock):
-            return cls(lower, upper, np.zeros(len(low)), np.ones(len(low), bool), least)
-        values = rows.stored.data[:, None] if isinstance(rows, SparseBlock) else rows
-        sample = _spread(values, _SAMPLE_ROWS) if len(values) else np.zeros((1, 1))
-        sizes = np.sort(np.where(sample == 0, np.nan, abs(sample.astype(float))), axis=0)
-        counts = np.isfinite(sizes).sum(axis=0)
-        small = np.where(counts >= 2 * _FEWEST_ROWS, sizes[counts // 10, np.arange(len(counts))], 0)
-        is_filled = np.resize(np.isnan(sample).mean(axis=0) < 0.5, len(low))
-        return cls(lower, upper, np.resize(small / _FAR, len(low)), is_filled, least)
+        lower = np.where((low > 0) & (high > low), low / high * low / _FAR, -np.inf)
+        upper = np.where((high < 0) & (high > low), high / low * high / _FAR, np.inf)
+        lower, upper = np.nan_to_num([np.fmax(lower, low - margin), np.fmin(upper, high + margin)])
+        past_zero = np.nan_to_num(margin - np.minimum(abs(low), abs(high)))
+        tiny, is_filled = np.zeros(len(low)), np.ones(len(low), bool)
+        if isinstance(rows, SparseBlock) and rows.stored.nnz:
+            tiny += np.fmin.reduce(abs(rows.stored.data)) / _FAR
+        elif isinstance(rows, np.ndarray):
+            sample = _spread(rows, _SAMPLE_ROWS)
+            sizes = np.sort(np.where(sample == 0, np.nan, abs(sample.astype(float))), axis=0)
+            counts = np.isfinite(sizes).sum(axis=0)
+            small = sizes[counts // 10, np.arange(len(low))]
+            tiny = np.where(counts >= 2 * _FEWEST_ROWS, small / _FAR, 0)
+            is_filled = np.isnan(sample).mean(axis=0) < 0.5
+        return cls(lower, upper, tiny, is_filled, past_zero)
 
     @classmethod
     def of_scaling(cls, scaling: Scaling, n_rows: int, is_free: Mask) -> Self:
@@ -90,8 +94,8 @@ class Familiar:
     def widened(self, other: "Familiar") -> "Familiar":
         """The limits of both sets of rows."""
         lower, upper = np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper)
-        tiny, least = np.minimum(self.tiny, other.tiny), np.minimum(self.least, other.least)
-        return Familiar(lower, upper, tiny, self.is_filled & other.is_filled, least)
+        tiny, past = np.minimum(self.tiny, other.tiny), np.maximum(self.past_zero, other.past_zero)
+        return Familiar(lower, upper, tiny, self.is_filled & other.is_filled, past)
 
     def by_channel(self, channels: int) -> "Familiar":
         """For pictures and signals, where what one place has shown may come at any other."""
@@ -100,26 +104,27 @@ class Familiar:
             return np.resize(widest.reduce(limits.reshape(-1, channels)), len(limits))
 
         lower, upper = pooled(self.lower, np.minimum), pooled(self.upper, np.maximum)
-        tiny, least = pooled(self.tiny, np.minimum), pooled(np.asarray(self.least), np.minimum)
-        return Familiar(lower, upper, tiny, self.is_filled, least)
+        tiny, past = pooled(self.tiny, np.minimum), pooled(np.asarray(self.past_zero), np.maximum)
+        return Familiar(lower, upper, tiny, self.is_filled, past)
 
     def warn(
         self, rows: Floats, columns: ColumnEncoder | None, n_cells: int, *, of_range: bool
     ) -> None:
         """Warn of features that are empty, or in other units, in some `n_cells` of the rows."""
         rows = _spread(rows, max(n_cells // rows.shape[1], _FEWEST_ROWS))
-        limits, places = self, np.arange(rows.shape[1])
+        limits, places = self, None
         if isinstance(rows, SparseBlock):  # only the columns in use are made dense
-            places = np.unique(rows.stored.indices)
+            stored, (places, at) = rows.stored, np.unique(rows.stored.indices, return_inverse=True)
             limits = Familiar(*(x[places] if np.ndim(x) else x for x in vars(self).values()))
-            rows = rows.stored[:, places].toarray()
+            rows = np.zeros((len(rows), len(places)))
+            rows[np.arange(len(rows)).repeat(np.diff(stored.indptr)), at] = stored.data
         is_far, is_empty = limits._odd_features(rows)
         if is_empty is not None and is_empty.any():
-            names, listed = _names(places[is_empty], columns)
+            names, listed = _names(is_empty, places, columns)
             message = f"There are no values of {listed}, so the model goes without."
             EmptyColumnWarning(message, None, names).give()
         if of_range and np.count_nonzero(is_far):
-            names, listed = _names(places[is_far], columns)
+            names, listed = _names(is_far, places, columns)
             message = f"Some values of {listed} are far outside those that the model was trained "
             message += "on. Check that they are in the same units."
             RangeWarning(message, None, names).give()
@@ -127,8 +132,9 @@ class Familiar:
     def _odd_features(self, rows: Floats) -> tuple[Mask, Mask | None]:
         """Those that are far off, and if the rows are enough to tell, those that are empty."""
         is_odd = (rows < self.lower) | (rows > self.upper)
-        if np.count_nonzero(self.least):
-            is_odd |= (abs(rows) < self.least) & (rows != 0)
+        if np.count_nonzero(is_odd):
+            is_across = (rows <= 0) & (self.lower > 0) | (rows >= 0) & (self.upper < 0)
+            is_odd &= ~is_across | (abs(rows) > self.past_zero)
         is_far = np.logical_or.reduce(is_odd)
         if len(rows) < _FEWEST_ROWS:
             return is_far, None
@@ -186,8 +192,11 @@ def _spread(rows: Floats, n_rows: int) -> Floats:
     return rows[(np.arange(n_rows) * _GOLDEN % 1 * len(rows)).astype(np.intp)]
 
 
-def _names(places: Positions, columns: ColumnEncoder | None) -> tuple[list[str], str]:
+def _names(
+    is_odd: Mask, among: Positions | None, columns: ColumnEncoder | None
+) -> tuple[list[str], str]:
     """The user's columns behind these features, and the first few in words."""
+    places = np.flatnonzero(is_odd) if among is None else among[is_odd]
     sources = places if columns is None else np.array(columns.sources)[places]
     names = list(map(str, dict.fromkeys(sources.tolist())))
     return names, "column " * (columns is None) + list_names(names)

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -186,19 +186,31 @@ def _hdf5_arrays(path: Path, is_matlab: bool) -> Variables:
             is_no_array = _NOT_ARRAYS & {*node.attrs, *node.parent.attrs, _matlab_class(node)}
             if (shape := getattr(node, "shape", None)) and not (is_matlab and is_no_array):
                 chunks = node.chunks or (1,) * len(shape)
-                read = partial(_read_hdf5, path, name, order)
+                read = _Hdf5(path, name, order)
                 variable = Variable(shape[::order], node.dtype.itemsize, read, chunks[::order])
                 yield name.replace("/", ".") if is_matlab else name, variable
 
 
-def _read_hdf5(path: Path, name: str, order: int, index: Index) -> Array:
-    with (h5py := import_extra("h5py", "HDF5 files")).File(path, "r") as file:
-        node = file[name]
-        values = node.asstr() if h5py.check_string_dtype(node.dtype) else node
-        array: Array = values[index[::order]]
-        if _matlab_class(node) == "cell":
-            array = _cells_as_values(np.frompyfunc(lambda at: _matlab_cell(file[at]), 1, 1)(array))
-    return array.T if order < 0 else array
+class _Hdf5:
+    """Reads parts of an array. Each process opens the file once."""
+
+    def __init__(self, path: Path, name: str, order: int) -> None:
+        self.path, self.name, self.order = path, name, order
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Hdf5, (self.path, self.name, self.order)
+
+    @cached_property
+    def node(self) -> Any:
+        return import_extra("h5py", "HDF5 files").File(self.path, "r")[self.name]
+
+    def __call__(self, index: Index) -> Array:
+        node, is_text = self.node, import_extra("h5py", "HDF5 files").check_string_dtype
+        array: Array = (node.asstr() if is_text(node.dtype) else node)[index[:: self.order]]
+        if self.order < 0 and _matlab_class(node) == "cell":
+            cells = np.frompyfunc(lambda place: _matlab_cell(node.file[place]), 1, 1)(array)
+            array = _cells_as_values(cells)
+        return array.T if self.order < 0 else array
 
 
 def _matlab_class(node: Any) -> str:
