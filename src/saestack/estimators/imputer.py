@@ -1,7 +1,7 @@
 """Fill empty cells from the rest of their row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -50,7 +50,7 @@ class AutoencoderImputer(Estimator):
     max_iter : int or "auto", default="auto"
         Rounds of 20 batches. "auto" grows with the rows, from 4 to 300.
     scaling, dtype, checkpoint, random_state, n_jobs, verbose
-        As in `SparseAutoencoder`, but with no whitening. ``device`` must be None.
+        As in `SparseAutoencoder`, but with no whitening.
 
     Attributes
     ----------
@@ -74,13 +74,13 @@ class AutoencoderImputer(Estimator):
     _: KW_ONLY
     masking_noise: float = 0.2
     max_iter: int | str = "auto"
+    device: None = field(init=False, default=None)  # its batches are too small to gain by one
 
     _takes_nan = True
     _rules: ClassVar[Mapping[str, Rule]] = RULES | {
         "masking_noise": RULES["validation_fraction"],
         "max_iter": RULES["max_iter"] | AUTO,
         "scaling": one_of("auto", "common", "minmax", "standard", "robust"),
-        "device": one_of(None),
     }
 
     def fit(self, X: object, y: object = None) -> Self:

@@ -49,7 +49,7 @@ def principal_directions(spread: Array, count: int, rng: np.random.Generator) ->
         # they fade twice as fast, which a faint signal among many noisy columns needs.
         shift = float(_eigenpairs(scores)[0][0]) / 2
         basis = _orthonormal(spread.T @ scores - shift * basis, spread)
-    return basis @ _eigenpairs(spread @ basis)[1][:, -count:]
+    return basis @ like(_eigenpairs(spread @ basis)[1][:, -count:], basis)
 
 
 def _eigenpairs(spread: Array) -> tuple[Array, Array]:
