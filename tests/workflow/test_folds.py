@@ -68,10 +68,20 @@ def test_a_class_that_one_fold_lacks_shifts_no_others_answers():
     assert found.baseline_scores["logistic regression"] > 0.95
 
 
+def test_no_model_goes_without_the_idle_state():
+    frame = table(200)
+    frame.iloc[(is_idle := np.arange(200) % 3 == 0)] = 0.5
+    split = training(frame, split="random").split
+    assert all(train[is_idle].all() for train in split.train)
+    assert len(split.held) > 125
+
+
 def test_features_and_outliers_are_pooled_too():
     frame = table(50).assign(y=np.arange(50) % 10 == 0)
     frame.loc[frame["y"], "x0"] += 30
-    found = saestack.fit(frame, "y", normal_label=False, layers=2, max_iter=3).evaluation_
+    run = Training(Request.of(frame, target="y", normal_label=False, layers=2, max_iter=3))
+    found, flags = run.run().evaluation_, np.array([model.predict(frame) for model in run.scored])
+    assert run.outcome.is_flagged.tolist() == (flags[run.split.owner, range(50)] == -1).tolist()
     assert (found.n_rows, found.scores["detection_rate"], found.baseline_score) == (50, 1, 1)
     found = saestack.fit(frame.drop(columns="y"), layers=1, max_iter=3).evaluation_
     assert (found.n_rows, found.baseline_name) == (50, "PCA with 1 component")

@@ -74,14 +74,15 @@ class Outcome:
         """Labels, targets, or for a detector each row's distance from normal."""
         if self.task == "classify":
             return np.asarray(self.known[self._decisions])
-        if self.task == "outliers":
-            return -self._joined([model.score_samples(X) for model, X in self.folds])
+        if self.task == "outliers":  # each fold's, on the scale of the first one's threshold
+            cuts = [float(getattr(model, "offset_", 0) or 1) for model, _ in self.folds]
+            own = zip(self.folds, cuts, strict=True)
+            return -self._joined([m.score_samples(X) * (cuts[0] / cut) for (m, X), cut in own])
         return self._joined([model.predict(X) for model, X in self.folds])
 
     @property
     def is_flagged(self) -> Mask:
-        thresholds = -np.array([model.offset_ for model, _ in self.folds])
-        return np.asarray(self.predictions > thresholds[self.owner])
+        return np.asarray(self.predictions > -self.model.offset_)
 
     @cached_property
     def classes(self) -> tuple[list[str], Positions, Positions]:

@@ -48,7 +48,8 @@ def choose_split(data: Dataset) -> Split | None:
         say("Score", f"none, since there are too few rows to split: {len(rows)}")
         return None
     masks, is_in_order, words = _masks(data)
-    trains, owner = list[Mask](), np.full(data.table.n_rows, -1)
+    trains: list[Mask] = []
+    owner = np.full(data.table.n_rows, -1, np.int8)
     unseen = np.zeros(data.table.n_rows, bool)
     for mask in masks:
         held = few_enough(data.table, rows[mask])
@@ -74,7 +75,7 @@ def choose_split(data: Dataset) -> Split | None:
     # No outlier is trained on, so all can be scored. They are sampled apart, as they may be rare.
     outliers = few_enough(data.table, np.flatnonzero(data.is_outlier))
     owner[outliers] = np.arange(len(outliers)) % len(trains)
-    return Split(trains, np.flatnonzero(owner >= 0), owner[owner >= 0], words)
+    return Split(trains, np.flatnonzero(owner >= 0), owner[owner >= 0].astype(np.intp), words)
 
 
 def _masks(data: Dataset) -> tuple[list[Mask], bool, str]:
@@ -93,13 +94,11 @@ def _masks(data: Dataset) -> tuple[list[Mask], bool, str]:
         n_copies = np.count_nonzero(originals != np.arange(len(rows)))
         note(f"{n_copies:,} rows repeat others, so each is held out or kept with its twin.")
     n_folds = 1 if request.holdout else defaults.n_folds(len(rows), _JUDGES)
-    how, known = (
-        how or "random",
-        (groups, classes, originals, request.settings.get("random_state", 0)),
-    )
-    masks = held_out_masks(len(rows), share, min(n_folds, 4), how, *known)
-    if n_folds == 5:
-        masks.append(~np.any(masks, axis=0))
+    how, seed = how or "random", request.settings.get("random_state", 0)
+    masks = held_out_masks(len(rows), share, min(n_folds, 4), how, groups, classes, originals, seed)
+    if n_folds == 5:  # the rest, but for the commonest row: no model can go without an idle state
+        is_spare = True if originals is None else originals != np.bincount(originals).argmax()
+        masks.append(~np.any(masks, axis=0) & is_spare)
     words = "held out at random"
     if groups is not None:
         words = f"held out as whole groups of {data.group}"
