@@ -89,7 +89,7 @@ def test_a_bare_matrix_is_as_it_was_saved(save, transpose, tmp_path):
     path = tmp_path / ("a.mtx" if save is io.mmwrite else "a.npz")
     save(path, sparse.coo_array(COUNTS.T if transpose else COUNTS))
     np.testing.assert_array_equal(read_table(path, transpose=transpose).frame, COUNTS)
-    model = saestack.fit(path, transpose=transpose, layers=3, max_iter=5)
+    model = saestack.fit(path, transpose=transpose, layers=3, max_iter=5, holdout=0.2)
     assert (model.scaling_.method, model.n_features_in_) == ("counts", 12)
 
 
