@@ -134,7 +134,7 @@ class TrainedSupervised:
         quantile is that of the fold where it is highest.
         """
         folds = list(map(np.flatnonzero, self.plan.masks))
-        errors = abs(held_output - self.labelled.raw.take(np.concatenate(folds)).block().y)
+        errors = abs(held_output - self.labelled.raw.take(np.concatenate(folds)).block().target)
         if self.plan.split == "random":
             return np.sort(errors, axis=0)
         by_fold = np.split(errors, np.cumsum(list(map(len, folds)))[:-1])
