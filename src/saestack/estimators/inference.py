@@ -21,7 +21,7 @@ Finish = Callable[[Floats, Floats], NDArray[Any]]
 """Turns a block's scaled input and the last layer's output into its rows of the result."""
 
 _SMALL_JOB = 2**21  # rows × weights that are done before a pool of threads would have started
-_TINY_ROWS, _TINY_WEIGHTS = 64, 2**16
+_TINY_ROWS, _TINY_WEIGHTS = 64, 2**14
 
 
 @dataclass(frozen=True)

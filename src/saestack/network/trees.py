@@ -28,7 +28,7 @@ class Trees:
         leaves = namespace(x).arange(n_trees, device=x.device) * 2**depth
         for level in range(depth):
             leaves = leaves + (x[:, self.columns[level]] > self.cuts[level]) * 2**level
-        return self.values[leaves].sum(axis=1)
+        return self.values[leaves].sum(axis=1, dtype=x.dtype)
 
     def like(self, model: Array) -> "Trees":
         columns = namespace(model).asarray(self.columns, device=model.device)

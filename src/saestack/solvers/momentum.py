@@ -63,7 +63,7 @@ class Pace:
     """The iterations after which that share grows, where each of them gets a long way."""
 
 
-BOLD = Pace(1200, step=0.4, momentum=0.75, step_bound=0.014, tol=0.02)
+BOLD = Pace(1400, step=0.4, momentum=0.75, step_bound=0.014, tol=0.02)
 """For an autoencoder: each row has many targets, so a batch's gradient bears long steps."""
 ROUGH = Pace(1024, rounds=8, exact_tol=0.03)
 """For a stage whose finer points a later one will undo."""

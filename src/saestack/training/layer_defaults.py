@@ -57,15 +57,12 @@ def decay_share(n_units: int, n_columns: int, target: float) -> float:
 def suited(pace: Pace, target: float, is_decay_ours: bool) -> Pace:
     """A unit learns only from the rows that turn it on, so a low ρ needs more care in each step.
 
-    Under our own λ, J only stands in for good codes. Many rough steps find those sooner, and J's
-    last per cent is of no use.
+    Under our own λ, J only stands in for good codes, and its last per cent is of no use.
     """
     care = max(0.1 / target, 1) ** 0.5
-    size = pace.batch_size * min(care, 4) ** 0.5
-    pace = replace(pace, batch_size=round(size), step_bound=pace.step_bound / care)
-    if not is_decay_ours:
-        return pace
-    return replace(pace, batch_size=round(0.6 * size), steps_per_round=21, patient_rounds=4)
+    size = round(pace.batch_size * min(care, 4) ** 0.5)
+    pace = replace(pace, batch_size=size, step_bound=pace.step_bound / care)
+    return replace(pace, patient_rounds=4) if is_decay_ours else pace
 
 
 def is_wide(rows: Rows) -> bool:
