@@ -170,3 +170,13 @@ def test_rows_of_few_counts_are_rebuilt_and_their_unit_is_nothing_to_the_scaling
     rebuilt = model.reconstruct(counts)
     assert r2_score(counts.toarray(), rebuilt, multioutput="variance_weighted") > 0.4  # of 0.5
     assert of_shares.scaling_.common_total == pytest.approx(model.scaling_.common_total)
+
+
+@pytest.mark.parametrize("masking_noise", [0.0, 0.3])
+@pytest.mark.parametrize("seed", range(6))
+def test_j_stays_above_zero_where_the_rows_and_their_reconstruction_cancel(seed, masking_noise):
+    X = sparse.csr_array(np.c_[np.ones((60, 30)), np.zeros((60, 60)), np.linspace(1e-5, 1e-4, 60)])
+    model = SparseAutoencoder(2, masking_noise=masking_noise, max_iter=5, random_state=seed).fit(X)
+    found, exact = (model.objective(rows).reconstruction for rows in (X, X.toarray()))
+    assert found >= 0
+    assert found == pytest.approx(exact, abs=1e-4)  # float32's rounding, of ‖x‖² = 30

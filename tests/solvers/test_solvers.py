@@ -167,3 +167,13 @@ def test_the_gradient_check_tells_right_from_slightly_wrong():
     assert check_gradient(lambda x: (rosen(x), rosen_der(x)), point) < 1e-7
     assert check_gradient(lambda x: (rosen(x), rosen_der(x) * one_entry), point) > 1e-4
     assert check_gradient(lambda x: (rosen(x), 2 * rosen_der(x)), point) > 0.3
+
+
+@pytest.mark.parametrize("floor", [-1e-6, 0.0])
+def test_a_j_that_rounding_has_taken_to_zero_ends_both_solvers(floor):
+    problem = Function(lambda x: floor, lambda x: 1e-4 * x)
+    for solver in lbfgs, lambda *both: momentum(*both, np.random.default_rng(0), Pace(), 20):
+        state = State(np.ones(3, np.float32))
+        run(solver(problem, state), state, 20)
+        assert state.value == 0
+        np.testing.assert_allclose(state.theta, 1, atol=1e-3)

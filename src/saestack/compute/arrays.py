@@ -94,7 +94,8 @@ def column_squares(matrix: Array, weight: Array | None = None) -> Array:
     """Σᵢ weightᵢ · matrix[i]²"""
     if not isinstance(matrix, SparseBlock):
         return column_sums(matrix * matrix, weight)
-    return matrix.column_squares(np.ones(len(matrix), matrix.dtype) if weight is None else weight)
+    weight = np.ones(len(matrix), matrix.dtype) if weight is None else weight
+    return matrix.column_squares(weight).clip(0)  # its parts may cancel to less than nothing
 
 
 def squared_norm(matrix: Array, weight: Array | None = None) -> Array:

@@ -118,7 +118,7 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     def var(self, axis: int) -> Any:
         rows = self.T if axis else self
-        return (rows - rows.mean(0)).column_squares(np.full(len(rows), 1 / len(rows)))
+        return (rows - rows.mean(0)).column_squares(np.full(len(rows), 1 / len(rows))).clip(0)
 
     def min(self, axis: int) -> Any:
         return self.stored.min(axis).toarray() if self.is_plain else np.asarray(self).min(axis)

@@ -91,7 +91,8 @@ class State:
 
     @property
     def value(self) -> float:
-        return sum(self.terms.values())
+        """J. Steps and tolerances are shares of it, so rounding must not take it below 0."""
+        return max(sum(self.terms.values()), 0.0)
 
     def advance(self, theta: Array, terms: dict[str, float]) -> None:
         self.theta, self.terms = theta, terms
