@@ -5,6 +5,7 @@ from scipy.special import expit, rel_entr
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.losses import CrossEntropy
 from saestack.network.sparsity import Sparsity
+from saestack.network.trees import Trees
 
 TARGETS = [0.001, 0.05, 0.5, 0.99]
 
@@ -48,3 +49,17 @@ def test_cross_entropy_survives_huge_logits():
     loss, error = CrossEntropy()(logits, np.array([0, 1]), None)
     assert 10 < loss < np.inf
     np.testing.assert_allclose(error, [[0, 0, 0], [1, -1, 0]], atol=1e-20)
+
+
+@pytest.mark.parametrize(("depth", "n_outputs"), [(1, 1), (3, 2), (9, 5)])
+def test_trees_add_up_the_leaves_that_a_row_reaches(depth, n_outputs):
+    rng = np.random.default_rng(depth)
+    columns, cuts = rng.integers(6, size=(depth, 4)), rng.normal(size=(depth, 4))
+    x, leaves = rng.normal(size=(20, 6)), rng.normal(size=(4, 2**depth, n_outputs))
+
+    def leaf(row, tree):
+        return sum(2**i for i in range(depth) if row[columns[i, tree]] > cuts[i, tree])
+
+    expected = [sum(leaves[tree, leaf(row, tree)] for tree in range(4)) for row in x]
+    found = Trees(columns, cuts, leaves.reshape(-1, n_outputs), 6).forward(x)
+    np.testing.assert_allclose(found, expected)

@@ -43,6 +43,11 @@ def empty(shape: int | tuple[int, ...], model: Array) -> Array:
     return namespace(model).empty(shape, dtype=model.dtype, device=model.device)
 
 
+def take_rows(table: Array, places: Array) -> Array:
+    """table[places], which NumPy does several times slower for short rows."""
+    return table.take(places, axis=0) if namespace(table) is np else table[places]
+
+
 def widen(array: Array) -> Array:
     """`array` in float64, for sums that run over many blocks."""
     xp = namespace(array)

@@ -121,6 +121,10 @@ class Runner:
         """The runner for work that only NumPy can do."""
         return self if self.device is None else Runner(self._host_threads, self._pool)
 
+    def threads_for(self, n_elements: int, least: int = 0) -> int:
+        """Those worth using on arrays of this size. On small ones they only fight for the GIL."""
+        return max(1, min(self.n_threads, n_elements // max(_THREAD_ELEMENTS, least)))
+
     def split(self, n_rows: int, width: int, least: int = 0) -> list[slice]:
         """Cut rows into equal blocks, for work whose widest array has `width` columns.
 
@@ -130,8 +134,7 @@ class Runner:
             n_blocks = -(-n_rows * width // _DEVICE_ELEMENTS)
         else:
             n_blocks = -(-n_rows // max(least, _MATMUL_ROWS, _CACHED_ELEMENTS // width))
-            worth_a_thread = max(_THREAD_ELEMENTS, least * width // 4)
-            threads = max(1, min(self.n_threads, n_rows * width // worth_a_thread))
+            threads = self.threads_for(n_rows * width, least * width // 4)
             n_blocks = max(threads, n_blocks - n_blocks % threads)
         n_blocks = min(n_blocks, n_rows)
         return [

@@ -60,9 +60,11 @@ class Ramps:
 
     def forward(self, x: Array) -> Array:
         xp = namespace(x)
-        x = x[:, self.source]
-        risen = xp.minimum(xp.clip(x - self.low, 0.0, np.inf), self.width) / self.width
-        return xp.where(x > EMPTY / 2, risen, self.empty)
+        risen = x[:, self.source] - self.low
+        xp.minimum(xp.clip(risen, 0.0, np.inf, out=risen), self.width, out=risen)
+        risen /= self.width
+        is_filled = x > EMPTY / 2
+        return risen if is_filled.all() else xp.where(is_filled[:, self.source], risen, self.empty)
 
     def like(self, model: Array) -> "Ramps":
         source = namespace(model).asarray(self.source, device=model.device)

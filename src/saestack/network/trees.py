@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from saestack.compute.arrays import Array, like, namespace, to_numpy
+from saestack.compute.arrays import Array, empty, like, namespace, take_rows, to_numpy
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +24,15 @@ class Trees:
         return 32 * int(self.cuts.shape[1] * (self.cuts.shape[0] + self.n_outputs))
 
     def forward(self, x: Array) -> Array:
-        depth, n_trees = self.cuts.shape
-        leaves = namespace(x).arange(n_trees, device=x.device) * 2**depth
-        for level in range(depth):
-            leaves = leaves + (x[:, self.columns[level]] > self.cuts[level]) * 2**level
-        return self.values[leaves].sum(axis=1, dtype=x.dtype)
+        xp, (depth, n_trees) = namespace(x), self.cuts.shape
+        by_column = empty(x.shape[::-1], x)  # so that each question reads one run of memory
+        by_column[:] = x.T
+        leaves = xp.zeros((n_trees, len(x)), dtype=xp.int16, device=x.device)
+        for level in reversed(range(depth)):
+            leaves += leaves
+            leaves += by_column[self.columns[level]] > self.cuts[level, :, None]
+        firsts = xp.arange(n_trees, device=x.device)[:, None] * 2**depth
+        return take_rows(self.values, firsts + leaves).sum(axis=0, dtype=x.dtype)
 
     def like(self, model: Array) -> "Trees":
         columns = namespace(model).asarray(self.columns, device=model.device)

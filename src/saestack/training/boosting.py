@@ -158,4 +158,4 @@ def _best(answers: Mask, moments: Floats, depth: int) -> list[int]:
 
 def _by_leaf(values: Floats, leaves: NDArray[np.intp], depth: int) -> Floats:
     sums = [np.bincount(leaves, column, 2**depth) for column in values.T]
-    return np.array(sums, values.dtype).T
+    return np.stack(sums, axis=1, dtype=values.dtype)

@@ -29,6 +29,7 @@ from saestack.training.trainer import Trainer
 from saestack.training.weighing import weigh
 
 _MOST_MENDED_COLUMNS = 512  # it holds a number for each pair, and among more, one is little missed
+_MEMBER_WIDTH = 256  # the numbers that a member holds for a row, however narrow: units, questions
 _USUAL_FACTOR = 8.0  # from a ridge's indicators to logits
 
 
@@ -104,7 +105,7 @@ def _try_out(trainer: Trainer, entrants: Sequence[Candidate], evidence: Evidence
         for each, view in zip(entrants, views, strict=True)
         for fold in folds
     ]
-    done, tried = iter(_in_parallel(trainer, jobs)), []
+    done, tried = iter(_in_parallel(trainer, jobs, views)), []
     for each, view in zip(entrants, views, strict=True):
         trials = [(next(done), view.x[fold]) for fold in folds]
         setting = float(np.median([trial.setting for trial, _ in trials]))
@@ -115,14 +116,15 @@ def _try_out(trainer: Trainer, entrants: Sequence[Candidate], evidence: Evidence
 
 def _finish(trainer: Trainer, tried: Sequence[_Tried]) -> dict[str, tuple[Layer, ...]]:
     jobs = [partial(each.candidate.learner, each.rows, None, each.setting) for each in tried]
+    done = _in_parallel(trainer, jobs, [each.rows for each in tried])
     return {
         each.candidate.name: (*each.candidate.front, *trained.network.layers)
-        for each, trained in zip(tried, _in_parallel(trainer, jobs), strict=True)
+        for each, trained in zip(tried, done, strict=True)
     }
 
 
 def _in_parallel(
-    trainer: Trainer, jobs: Sequence[Callable[[np.random.Generator], Trained]]
+    trainer: Trainer, jobs: Sequence[Callable[[np.random.Generator], Trained]], views: list[Rows]
 ) -> list[Trained]:
     """Each thread takes the next job. Each job has its own randomness, so the results repeat."""
     waiting, done = iter([(n, job, trainer.rng()) for n, job in enumerate(jobs)]), {}
@@ -133,7 +135,8 @@ def _in_parallel(
                 done[number] = job(rng)
 
     runner = trainer.runner.on_host()
-    runner.map(work, range(runner.n_threads))
+    size = max((view.n_rows * max(view.n_columns, _MEMBER_WIDTH) for view in views), default=0)
+    runner.map(work, range(runner.threads_for(size)))
     return [done[number] for number in range(len(jobs))]
 
 
