@@ -11,7 +11,8 @@ from saestack import SparseAutoencoder
 
 N_EVALUATIONS = 408  # those of the 400 iterations of plain L-BFGS that set the goals
 FASTEST = "torch.compile, oneDNN"  # of the rivals in the suite `evaluation`
-ADAM_PASSES = {"mnist": 70, "fashion_mnist": 12}  # the first schedule to try, in exact passes
+# The best of some ten rates and batch sizes, and the first schedule to try, in exact passes.
+TUNED_ADAM = {"mnist": (0.06, 512, 48), "fashion_mnist": (0.03, 512, 30)}
 CAPTION = (
     f"saestack's time is the median of three seeds. L-BFGS is {N_EVALUATIONS} evaluations by "
     f"{FASTEST}, with no compilation and no optimiser. Adam ran until it reached the goal."
@@ -24,8 +25,10 @@ def compare(name, problem, goal, quick):
     ours = np.median([seconds for _, seconds in fits])
     one_pass = best_time(problem.value, fits[0][0])
     lbfgs = N_EVALUATIONS * best_time(evaluating(FASTEST).evaluator(problem, problem.start(0)))
-    first, most = (1, 1) if quick else (ADAM_PASSES[name] * one_pass, 300 * one_pass)
-    adam = shortest_schedule(rival(ADAM, n_looks=8), problem, goal, first, most)
+    rate, batch_size, n_passes = TUNED_ADAM[name]
+    first, most = (1, 1) if quick else (n_passes * one_pass, 300 * one_pass)
+    tuned = rival(ADAM, rate=rate, batch_size=batch_size, n_looks=8)
+    adam = shortest_schedule(tuned, problem, goal, first, most)
     row = {
         "data": name,
         "goal": f"{goal:.3f}",

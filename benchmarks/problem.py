@@ -107,5 +107,5 @@ def shortest_schedule(adam, problem, goal, first, most):
     """Adam must know its length in advance: lengthen it from `first` seconds until it arrives."""
     while (race := Race(first, goal).run(adam, problem, 0)).values[-1] > goal and first < most:
         print(f"Adam ended at J = {race.values[-1]:.3f} with a schedule of {first:.1f} s.\n")
-        first = min(1.4 * first, most)
+        first = min(1.2 * first, most)
     return race

@@ -105,10 +105,7 @@ class Lbfgs:
 
 @dataclass
 class Adam:
-    """Batches, with a rate that warms up and then falls to zero at the race's time limit.
-
-    The defaults did best on MNIST's first layer.
-    """
+    """Batches, with a rate that warms up and then falls to zero at the race's time limit."""
 
     rate: float = 0.1
     batch_size: int = 1024
