@@ -29,8 +29,8 @@ def export(
         Its suffix picks the format: ".onnx", ".pt2" for ``torch.export.load``, or ".npz" and
         ".mat", which hold the weights and the lines of `to_code`.
     encoded : bool, default=False
-        Whether the file may take its input already encoded. Without it, a model that reads text
-        or dates, or cuts windows, is refused.
+        Whether the file may take ``model.columns_.encode(table, fill=False)`` as its input. Without
+        it, a model that reads text or dates, or cuts windows, is refused.
     dtype : {"float64", "float32"}, default="float64"
         For ONNX, the type of the input.
     """
