@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.io import savemat
+from scipy.io import loadmat, savemat, wavfile
 
 import saestack
 
@@ -57,3 +57,24 @@ def test_a_patch_size_learns_filters_from_a_folder_of_pictures(run):
     assert saestack.load("m.safetensors").filters_[0].shape == (6, 3, 3, 1)
     run("reconstruct m.safetensors scans --pictures clean")
     assert len(list(Path("clean").iterdir())) == 12
+
+
+def test_later_recordings_give_the_channels_of_training_by_name(recordings, run, refuse):
+    run("fit early --segment 128 --holdout 0 -o m.safetensors")
+    own = {k: v for k, v in loadmat("early/worn/run.mat").items() if k.startswith("X")}
+    savemat("more.mat", own | {"X1_BA": own["X1_FE"]})
+    found, expected = (
+        run("predict m.safetensors --scores", path).table["probability_worn"]
+        for path in ("more.mat", "early/worn/run.mat")
+    )
+    assert found.tolist() == expected.tolist()
+    savemat("shifted.mat", {"X1_BA": own["X1_FE"], "X1_DE": own["X1_DE"]})
+    assert "training has 'X1_DE', 'X1_FE'" in refuse("predict m.safetensors shifted.mat")
+
+
+def test_sound_at_another_rate_is_refused(run, refuse):
+    sound = np.random.default_rng(0).normal(size=2000).astype(np.float32)
+    wavfile.write("slow.wav", 8000, sound)
+    wavfile.write("fast.wav", 16000, sound)
+    run("fit slow.wav --segment 64 --layers 4 -o m.safetensors")
+    assert "training has 'sound at 8000 Hz'" in refuse("encode m.safetensors fast.wav")

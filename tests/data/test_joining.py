@@ -90,3 +90,10 @@ def test_pictures_get_their_own_labels(tmp_path, form):
     else:
         table = read_table(tmp_path / "pictures", labels=tmp_path / "y.csv")
         np.testing.assert_allclose(table.labels["level"], table.frame["0"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("Unnamed: 0", "barcode"), ("cell_id", "Unnamed: 0"), ("index", "cell")]
+)
+def test_a_saved_index_of_text_names_its_rows(labels_of, ours, theirs):
+    assert labels_of({ours: NAMES}, shuffled(**{theirs: NAMES})).labels["y"].tolist() == TRUTH

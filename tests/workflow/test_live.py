@@ -90,3 +90,19 @@ def test_a_past_may_run_on_into_the_rows(model, log, end):
     live, expected = saestack.Live(model, past=log[:end]), saestack.Live(model).predict(log)
     pd.testing.assert_frame_equal(live.predict(log[300:304]), expected[300:304], atol=1e-5)
     pd.testing.assert_frame_equal(live.predict(log[303:306])[1:], expected[304:306], atol=1e-5)
+
+
+def test_no_new_rows_give_no_results_and_keep_the_past(model, log):
+    live = saestack.Live(model, past=log[:10])
+    assert live.predict(log[:0]).shape == (0, 1)
+    assert live.predict(log[10:11])["prediction"].notna().all()
+
+
+def test_windows_of_rows_that_are_not_one_past_get_a_warning(log):
+    quick = {"window": 3, "layers": 2, "max_iter": 1, "holdout": 0}
+    with pytest.warns(DataWarning, match="'time' is not in order"):
+        saestack.fit(log.sample(frac=1, random_state=0), "y", **quick)
+    both = pd.concat([log.assign(line=1), log.assign(line=2, x=-log["x"])]).sort_values("time")
+    with pytest.warns(DataWarning, match="across the values of 'line'"):
+        saestack.fit(both, "y", **quick)
+    saestack.fit(both, "y", group="line", **quick)

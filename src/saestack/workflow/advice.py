@@ -80,7 +80,9 @@ def _about_rows(outcome: Outcome, held_out: Evaluation | None, here: Evaluation)
     # Accuracy can't tell a useless model from a good one of rare classes, but ROC AUC can.
     area = here.scores.get("roc_auc")
     gain = area - 0.5 if isinstance(area, float) else here.score - outcome.guess[1]
-    if gain <= 0.1 and here.score < 1:
+    # Counts are mostly noise, of which no model keeps much.
+    attainable = here.best_baseline[1] if outcome.task == "features" else 1
+    if gain <= 0.1 * attainable and here.score < 1:
         remedy = "Check that these rows are like the training rows, and line up with any labels."
         yield "The model does little or no better than a guess.", remedy
     margin, layers = 0.05 + 2 * (here.noise + (held_out or here).noise), outcome.model.diagnostics_

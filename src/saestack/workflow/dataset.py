@@ -51,6 +51,7 @@ class Dataset:
         is_labelled = self._set_task(task, targets)
         if request.window > 1:
             self.columns = WindowEncoder.over(self.columns, request.window, self.group, table.frame)
+            suspicions.warn_of_mixed_windows(self.columns, table.frame)
         self.is_whole = loading.whole_rows(self.columns, table)
         self.is_scorable = self.is_whole & is_labelled
         self.is_outlier = self.is_scorable & (self.task == "outliers" and self.y == 1)
@@ -91,6 +92,7 @@ class Dataset:
             "header": request.reading.get("header"),
             "variable": request.reading.get("variable"),
             "segment": table.signal_shape and table.signal_shape[0],
+            "channels": table.channels,
             "unlabeled_label": request.unlabeled_label,
         }
         self.record: dict[str, object] = {"reading_": self.reading}

@@ -43,7 +43,8 @@ def fit(data: TableOrPath, target: Names = (), **options: Any) -> Any:
     target : str, list of str or array-like, optional
         The columns, or the variables of a file of arrays, to predict; or the targets themselves.
     labels : path or array-like, optional
-        Each row's target. A column of ``data`` that has the same name is no feature.
+        Each row's target, matched by IDs that both have, in a column or a pandas index, or else in
+        order. A column of ``data`` that has the same name is no feature.
     task : {"features", "classify", "regress", "outliers"}, optional
         By default it follows from the target.
     drop : str or list of str, optional

@@ -78,6 +78,8 @@ class Live:
     def apply(self, rows: pd.DataFrame, job: Job) -> Any:
         """Return ``job(model, features)``, emptied for the rows that can't be answered for."""
         columns, table = self._columns, Table(rows)
+        if not len(rows):  # a poll that found nothing new
+            return job(self.model, Encoded(self.model.scaling_.offset[None], None))[:0]
         if self.past is not None and isinstance(columns, WindowEncoder):
             table = Table(pd.concat([columns.before(self.past, rows), rows]))
         start = table.n_rows - len(rows)

@@ -15,6 +15,7 @@ from scipy import sparse
 from saestack.compute.arrays import Mask
 from saestack.compute.rows import Positions
 from saestack.data.columns import ColumnEncoder
+from saestack.data.files.labels import line_up
 from saestack.data.files.reading import read_labels, read_table, variable_names
 from saestack.data.files.table import Contents, ReadOptions, Table
 from saestack.data.names import list_names, select_columns
@@ -30,6 +31,7 @@ Names = str | int | Sequence[str | int]
 
 TIME_INDEX = "index"
 """The name by which a DataFrame's index of times is known among its columns."""
+_ROW_NAMES = "Unnamed: 0"  # as an index without a name is saved
 _COPIES = 3  # the table, its features, and the rows of one fit
 _COLUMN_BYTES = 4096  # its name, its part of a sample of rows, and weights
 _SAMPLE_CELLS = 2**22
@@ -110,9 +112,12 @@ class Source:
         if self.labels is None:
             return table
         found: pd.DataFrame = as_frame(self.labels, "label") if labels is None else table.labels
+        key = table.label_key
+        if isinstance(self.labels, pd.Series | pd.DataFrame) or (labels and not path):
+            found, key = self._lined_up(found, table)
         if len(found) != table.n_rows:
             raise ValueError(f"There are {len(found):,} labels for {table.n_rows:,} rows.")
-        return replace(table, labels=self._targets_among(found, table.label_key))
+        return replace(table, labels=self._targets_among(found, key))
 
     def pick(self, frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
         """The columns that an option names, whatever their letter case."""
@@ -148,6 +153,31 @@ class Source:
         memory.require(_COPIES * found.n_bytes, f"Working on {self}", remedy)
         return None
 
+    def _lined_up(self, labels: pd.DataFrame, table: Table) -> tuple[pd.DataFrame, str | None]:
+        """Match labels to rows as in two files, where a pandas index may hold the IDs."""
+        ours, theirs = _index_of(self.data), _index_of(self.labels)
+        if ours.equals(theirs):
+            ours = theirs = _index_of(None)
+        named = replace(table, frame=_with_ids(table.frame, ours))
+        try:
+            order, key = line_up(_with_ids(labels, theirs), named)
+        except ValueError as error:
+            raise ValueError(f"Can't match the table of labels to the rows: {error}") from error
+        # Either may be meant in order, as scikit-learn takes them: X[:-1] and y[1:] look ahead.
+        is_shuffled = order is None and theirs.is_unique and theirs.isin(ours).all()
+        is_shifted = order is not None and key not in labels and (order < 0).any()
+        if 0 < len(ours) == len(theirs) and (is_shuffled or is_shifted):
+            raise ValueError(
+                "The labels' index has the data's rows in other places. Give "
+                "labels.reindex(data.index) to match by it, or labels.to_numpy() to keep the order."
+            )
+        if order is None:
+            return labels, None
+        if not np.array_equal(order, np.arange(len(labels))):
+            return labels.reindex(order).reset_index(drop=True), key
+        # Numbers that the data has too may be one of several targets.
+        return labels, key if key in labels and labels[key].dtype.kind in "OM" else None
+
     def _targets_among(self, labels: pd.DataFrame, key: str | None) -> pd.DataFrame:
         """The columns that `target` names, or else all but the IDs."""
 
@@ -158,6 +188,18 @@ class Source:
             return labels[Source(self.labels).pick(labels, list(map(named, self.target)))]
         ids = [name for name in labels if is_id_name(name) or (key and name == named(key))]
         return labels.drop(columns=ids) if len(ids) < labels.shape[1] else labels
+
+
+def _index_of(data: object) -> pd.Index:
+    return data.index if isinstance(data, pd.Series | pd.DataFrame) else pd.RangeIndex(0)
+
+
+def _with_ids(frame: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """Add an index as a column, unless it has only row numbers, which any reset changes."""
+    name = _ROW_NAMES if index.name is None else str(index.name)
+    if name in frame or (index.name is None and index.dtype.kind in "iu"):
+        return frame
+    return pd.concat([pd.DataFrame({name: index.to_flat_index()}), frame], axis=1)
 
 
 def _take_fields(kind: type, options: dict[str, Any]) -> dict[str, Any]:

@@ -58,7 +58,8 @@ class Matcher:
         variable, path = self.reading.get("variable"), self.given.path
         is_there = path and (path.suffix == ".h5ad" or variable in variable_names(path))
         kept["variable"] = variable if kept["segment"] or is_there else None
-        kept["features"] = self.columns.used_names
+        kept["features"], kept["channels"] = self.columns.used_names, self.reading.get("channels")
+        kept["na_is_word"] = [name for name, own in self.columns.categories.items() if "NA" in own]
         return replace(self.given, reading=kept | self.given.reading)
 
     def chunks(self, width: int = 0, copied: Sequence[str] = ()) -> Iterator[Table]:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from saestack.compute.arrays import Floats, Mask
-from saestack.data import cells
+from saestack.data import cells, clocks
 from saestack.data.columns import ColumnEncoder
 from saestack.data.names import list_names
 from saestack.data.targets import warn_of_markers
+from saestack.data.window_encoder import WindowEncoder
 from saestack.errors import DataWarning, LeakWarning, TargetWarning
 from saestack.workflow.tasks import Targets
 
@@ -35,6 +36,23 @@ def warn_if_transposed(columns: ColumnEncoder, frame: pd.DataFrame) -> None:
         if np.median(x.std(axis=1)) < 0.02 * np.median(x.std(axis=0)):
             message = "Each row keeps to a level of its own, as if the columns were the samples."
             DataWarning(message, "transpose").give()
+
+
+def warn_of_mixed_windows(columns: WindowEncoder, frame: pd.DataFrame) -> None:
+    """Warn if the rows before a row aren't its past: they are unsorted, or of other machines."""
+    group, clock = columns.group_column, columns.clock_column
+    signals = [frame] if group is None else [rows for _, rows in frame.groupby(group)]
+    for name in () if clock else columns.date_columns:
+        form = columns.date_columns[name]
+        if any((np.diff(clocks.Clock(name, form).seconds(rows)) < 0).any() for rows in signals):
+            message = f"Windows follow the order of the rows, and {name!r} is not in order. If it "
+            DataWarning(f"{message}is their time, sort by it.", "window", [name]).give()
+    if clock and group is None and (n_signals := frame[clock].value_counts().median()) > 1:
+        sizes = frame[columns.input_names].nunique()
+        for name in sizes.index[sizes == n_signals]:
+            if frame.value_counts([clock, name]).mean() < 1.1:  # but for the end of summer time
+                message = f"Windows run across the values of {name!r}. If each is a signal of its "
+                DataWarning(f"{message}own, make it the group.", "group", [name]).give()
 
 
 def warn_of_giveaways(columns: ColumnEncoder, frame: pd.DataFrame, y: Targets, rows: Mask) -> None:

@@ -27,13 +27,14 @@ def task_of(model: object) -> Task:
 
 
 def with_gaps(targets: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
-    """Empty the markers, and "NA" or "?" among numbers, as the reader of a text file does."""
+    """Empty blanks, markers, and "NA" or "?" among numbers, as the reader of a text file does."""
     targets = cells.without_markers(targets, missing)
     for name in targets.columns[[dtype.kind == "O" for dtype in targets.dtypes]]:
         codes, texts = cells.distinct_texts(targets[name])
         is_empty = cells.is_empty(texts)
-        if texts[~is_empty].map(units.is_number).all():
-            targets = targets.assign(**{name: targets[name].mask(is_empty[codes])})
+        if not texts[~is_empty].map(units.is_number).all():
+            is_empty = (texts == "").to_numpy()
+        targets = targets.assign(**{name: targets[name].mask(is_empty[codes])})
     return targets
 
 

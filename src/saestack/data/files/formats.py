@@ -82,8 +82,10 @@ def _kind_of_folder(path: Path) -> str:
     """A stray file, such as labels among pictures, doesn't count."""
     files, n_pictures = shards(path), len(find_files(path, PICTURE_SUFFIXES))
     if len(files) < max(n_pictures, 1):
-        is_most = not files and len(find_files(path, RECORDING_SUFFIXES)) > n_pictures
-        return "recordings" if is_most else "folders"
+        n_recordings = 0 if files else len(find_files(path, RECORDING_SUFFIXES))
+        if not n_pictures + n_recordings:
+            raise ValueError("it holds no pictures, recordings or shards. Name a file in it.")
+        return "recordings" if n_recordings > n_pictures else "folders"
     kinds = {"arrays" if file.suffix.lower() == ".npy" else "parquet" for file in files}
     if len(kinds) > 1:
         raise ValueError("it has both .npy and Parquet files. Keep each kind in its own folder.")

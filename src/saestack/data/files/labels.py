@@ -25,7 +25,7 @@ def add_labels(table: Table, stored: Table, name: str | None) -> None:
     elif stored.grid_shape and frame.shape[1] == n_rows != len(frame):
         stored = Table(as_frame(frame.to_numpy().T))
     elif not (grid or stored.grid_shape):
-        order, table.label_key = _line_up(frame, table)
+        order, table.label_key = line_up(frame, table)
         how = f"matched by {table.label_key!r}" if table.label_key else "taken in order"
         table.notes.append(f"labels {how}")
         if order is not None:  # a row that isn't there is empty
@@ -49,9 +49,9 @@ def label_names(stored: Table, name: str | None) -> dict[str, str]:
     return {each: named.get(each, each) for each in own}
 
 
-def _line_up(labels: pd.DataFrame, table: Table) -> tuple[Codes | None, str | None]:
+def line_up(labels: pd.DataFrame, table: Table) -> tuple[Codes | None, str | None]:
     """Return each row's place among the labels (-1 for none), and the column that told it."""
-    said = labels.drop(columns=list(filter(_ROW_NUMBERS.fullmatch, labels)))
+    said = labels.drop(columns=_row_numbers(labels))
     for key, name in _pairs(labels, said, table.frame):
         theirs, ours = _keys(labels[key], table.whole([name])[name])
         if np.array_equal(theirs, ours):
@@ -72,6 +72,12 @@ def _line_up(labels: pd.DataFrame, table: Table) -> tuple[Codes | None, str | No
     return np.arange(table.n_rows) if is_padded else None, None
 
 
+def _row_numbers(frame: pd.DataFrame) -> list[str]:
+    """The columns of a saved index that only counts. One of text or times names its rows."""
+    names = filter(_ROW_NUMBERS.fullmatch, frame.columns.tolist())
+    return [name for name in names if frame[name].dtype.kind not in "OM"]
+
+
 def _pairs(labels: pd.DataFrame, said: pd.DataFrame, frame: pd.DataFrame) -> list[tuple[str, str]]:
     """Columns of the two that may name rows, the likeliest first. Row numbers say least."""
     names = {name.casefold(): name for name in frame.columns.tolist() if not name.isdecimal()}
@@ -89,7 +95,7 @@ def _id_columns(frame: pd.DataFrame) -> list[str]:
     """The columns that differ in nearly every row, and are text, first, or named as IDs."""
     kinds = enumerate(zip(frame.columns.tolist(), frame.dtypes, strict=True))
     names = [name for i, (name, dtype) in kinds if dtype.kind in "OM" or not i or is_id_name(name)]
-    names = [name for name in names if not _ROW_NUMBERS.fullmatch(name)]
+    names = [name for name in names if name not in _row_numbers(frame[[name]])]
     return [name for name in names if is_id_name(name) or frame[name].nunique() > 0.9 * len(frame)]
 
 

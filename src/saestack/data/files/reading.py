@@ -79,6 +79,10 @@ def read_table(
         series that it matches is a channel.
     features : list of str, default=()
         Of a libsvm file, the columns to give, such as "f12", whether or not it uses them.
+    channels : list of str, optional
+        The training recordings' ``Table.channels``, which these must have too.
+    na_is_word : list of str, default=()
+        Columns of text in which NA is no empty cell, whatever the rest of the file shows.
     drop : list of str, default=()
         Columns to leave out.
 

@@ -21,6 +21,7 @@ from saestack.data.names import list_names
 from saestack.errors import ParameterError
 
 _SEGMENT = 1024  # samples
+_SOUND = "sound at "
 
 
 def contents(path: Path, options: ReadOptions) -> Contents:
@@ -38,15 +39,15 @@ def _tables(
     length = _SEGMENT if options.segment is None else options.segment
     if length < 2:
         raise ParameterError(f"a segment needs two samples or more; got {length}.", "segment")
-    (names, classes), first = names_and_classes(path, files), None
+    names, classes = names_and_classes(path, files)
+    first, whose = list(options.channels or ()), "training" if options.channels else names[0]
     for number, (file, name) in enumerate(zip(files, names, strict=True)):
         channels = _channels(file, name, options, length)
         first = first or list(channels)
-        has_rate = file.suffix.lower() == ".wav"  # its channels are named by that
-        if len(channels) != len(first) or (has_rate and list(channels) != first):
+        if not _are_alike(list(channels), first):
             raise ParameterError(
-                f"{name} has {list_names(list(channels))}, but {names[0]} has "
-                f"{list_names(first)}. Recordings must have the same channels.",
+                f"{name} has {list_names(list(channels))}, but {whose} has "
+                f"{list_names(first)}. Recordings must have the same channels and rate.",
                 "variable",
             )
         n_segments = min(map(len, channels.values())) // length
@@ -54,9 +55,19 @@ def _tables(
         frame = as_frame(samples.reshape(n_segments, -1))
         frame.insert(0, RECORDING_COLUMN, name)
         labels = None if classes is None else classes.take([number] * n_segments)
-        notes = [f"segments of {length:,} samples of {list_names(first)}"]
-        table = Table(frame, labels, signal_shape=(length, len(first)), notes=notes)
+        notes = [f"segments of {length:,} samples of {list_names(list(channels))}"]
+        table = Table(frame, labels, signal_shape=(length, len(first)), notes=notes, channels=first)
         yield from table.chunks(chunk_cells)
+
+
+def _are_alike(ours: list[str], theirs: list[str]) -> bool:
+    """Series may be named after their file, so order counts too. Sound is named by its rate."""
+    if len(ours) != len(theirs):
+        return False
+    renamed = [(a, b) for a, b in zip(ours, theirs, strict=True) if a != b]
+    return not any(
+        a in theirs or (a.startswith(_SOUND) and b.startswith(_SOUND)) for a, b in renamed
+    )
 
 
 def _channels(file: Path, name: str, options: ReadOptions, length: int) -> dict[str, Floats]:
@@ -76,6 +87,8 @@ def _channels(file: Path, name: str, options: ReadOptions, length: int) -> dict[
             f"{name} has no series of {length:,} numbers{named}. It holds {held}.",
             "variable" if named else "segment",
         )
+    if options.channels and channels.keys() >= {*options.channels}:
+        return {key: channels[key] for key in options.channels}
     # A series that never falls is a clock or a label.
     return {key: row for key, row in channels.items() if (np.diff(row) < 0).any()} or channels
 
@@ -87,7 +100,7 @@ def _arrays(file: Path, options: ReadOptions) -> dict[str, NDArray[np.generic]]:
         if sound.dtype.kind in "iu":  # to run from −1 to 1, whatever the depth
             half = 2 ** (8 * sound.itemsize - 1)
             sound = sound.astype(np.float32) / half - (sound.dtype.kind == "u")
-        return {f"sound at {rate} Hz": sound}
+        return {f"{_SOUND}{rate} Hz": sound}
     if kind == "arrays":
         return {key: each.load() for key, each in list_variables(file).items()}
     (table,) = contents_of(file, replace(options, variable=None, segment=None)).tables(None)

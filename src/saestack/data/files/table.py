@@ -41,6 +41,8 @@ class ReadOptions:
     usual_decimal: str | None = None
     as_typed: Sequence[str] = ()
     features: Sequence[str] = ()
+    channels: Sequence[str] | None = None
+    na_is_word: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name, allowed in ("layout", get_args(Layout)), ("decimal", (".", ",")):
@@ -84,6 +86,8 @@ class Table:
         The text of the columns that were read ``as_typed``, of IDs, and of a file of labels.
     annotations : list of str
         Columns that describe the rows and are no features, such as an AnnData file's ``obs``.
+    channels : list of str
+        The series of the first recording, in the order in which each row has them.
     """
 
     frame: pd.DataFrame
@@ -99,6 +103,7 @@ class Table:
     decimal: str | None = None
     typed: dict[str, pd.Series] = field(default_factory=dict, repr=False)
     annotations: list[str] = field(default_factory=list)
+    channels: list[str] = field(default_factory=list)
 
     @property
     def n_rows(self) -> int:

@@ -32,6 +32,8 @@ class Style(NamedTuple):
     """The columns of text in which no cell could pass for a number."""
     typed_names: list[str]
     """The columns whose spelling is kept, in ``Table.typed``."""
+    na_is_word: list[str]
+    """The columns in which NA is a label, whatever `empty_marks` has."""
     notes: list[str]
 
 
@@ -44,7 +46,9 @@ def find_style(names: list[str], rows: list[Row], options: ReadOptions, delimite
     """Find the decimal mark, the columns of text, and whether NA is a gap or a word there."""
     rows = [row for row in rows if len(row) == len(names) and any(row)]
     columns = dict(zip(names, zip(*rows, strict=True), strict=False))
-    texts = [name for name, column in columns.items() if _is_text(column)]
+    told = {name.casefold() for name in options.na_is_word}
+    na_is_word = [name for name in columns if name.casefold() in told]
+    texts = [name for name, column in columns.items() if name in na_is_word or _is_text(column)]
     numbers = [columns[name] for name in columns.keys() - texts]
     sample = [cell for row in rows[: 1 + _CELLS_SEEN // len(names)] for cell in row]
     decimal, notes = _find_decimal_mark(sample, options, delimiter)
@@ -52,7 +56,7 @@ def find_style(names: list[str], rows: list[Row], options: ReadOptions, delimite
     typed = [name for name in names if wanted & {name.casefold(), "*"} or is_id_name(name)]
     marks = EMPTY_ANYWHERE + ["NA"] * any("NA" in column for column in numbers)
     words = [name for name in texts if not any(map(_PARSEABLE.fullmatch, columns[name]))]
-    return Style(decimal, marks, texts, words, typed, notes)
+    return Style(decimal, marks, texts, words, typed, na_is_word, notes)
 
 
 def tidy(frame: pd.DataFrame, style: Style) -> Table:
@@ -62,7 +66,8 @@ def tidy(frame: pd.DataFrame, style: Style) -> Table:
     typed = {name: frame[name].replace("", np.nan) for name in style.typed_names}
     for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True):
         if dtype.kind == "O":
-            frame[name] = _tidy_column(frame[name], style, name in style.text_names)
+            own = style._replace(empty_marks=EMPTY_ANYWHERE) if name in style.na_is_word else style
+            frame[name] = _tidy_column(frame[name], own, name in style.text_names)
     for name in typed:
         if is_id_name(name) and frame[name].dtype.kind in "iuf" and style.decimal != ",":
             frame[name] = without_loss(typed[name])
