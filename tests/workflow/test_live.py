@@ -106,3 +106,14 @@ def test_windows_of_rows_that_are_not_one_past_get_a_warning(log):
     with pytest.warns(DataWarning, match="across the values of 'line'"):
         saestack.fit(both, "y", **quick)
     saestack.fit(both, "y", group="line", **quick)
+
+
+def test_the_past_is_matched_by_name_as_any_table_is(model, log):
+    expected = saestack.Live(model).predict(log)["prediction"].to_numpy()
+    indexed = log.set_index(pd.to_datetime(log["time"])).drop(columns="time")
+    for past, rows in (log.rename(columns=str.upper), log), (log, indexed), (indexed, log):
+        for start in 100, 200:  # the second follows a gap
+            found = saestack.Live(model, past[:start]).predict(rows[start : start + 4])
+            np.testing.assert_allclose(found["prediction"], expected[start : start + 4], atol=1e-5)
+    with pytest.raises(ValueError, match="lacks the column 'x'"):
+        saestack.Live(model, log[:9].drop(columns="x")).predict(log[9:])

@@ -94,18 +94,27 @@ class WindowEncoder(ColumnEncoder):
         """Return the rows that windows further down the same table reach back to."""
         return frame.groupby(self._groups(frame), sort=False).tail(self.window - 1)
 
-    def before(self, earlier: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return the `past` of a table, from `earlier` rows that may run on into it."""
+    def with_past(self, earlier: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a table below its `past`, from `earlier` rows that may run on into it."""
+        earlier, frame = self._as_trained(earlier), self._as_trained(frame)
         both, n = pd.concat([earlier, frame]), len(earlier)
         if (times := self._times(both)) is not None:
             groups = self._groups(both)
             starts = pd.Series(times[n:]).groupby(groups[n:]).first().reindex(groups[:n]).to_numpy()
             is_again = times[:n] > starts
             if (is_tied := times[:n] == starts).any():  # a coarse clock gives many rows one time
-                used = select_columns(both, self.used_names)
-                is_again |= is_tied & used.duplicated(keep="last").to_numpy()[:n]
+                is_again |= is_tied & both.duplicated(self.used_names, keep="last").to_numpy()[:n]
             earlier = earlier[~is_again]
-        return self.past(earlier)
+        return pd.concat([self.past(earlier), frame])
+
+    def _as_trained(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns that windows need, under the model's names, so that two tables stack."""
+        self._refuse_newest_first(frame)
+        names = [*self.used_names, *filter(None, [self.group_column])]
+        own = select_columns(frame, names).set_axis(names, axis=1)
+        if self.clock_column is None or self.clock_column in names:
+            return own
+        return own.assign(**{self.clock_column: self._times(frame)})
 
     def _refuse_newest_first(self, frame: pd.DataFrame) -> None:
         ids = {name.casefold() for name in self.id_columns if name != self.group_column}

@@ -81,7 +81,7 @@ class Live:
         if not len(rows):  # a poll that found nothing new
             return job(self.model, Encoded(self.model.scaling_.offset[None], None))[:0]
         if self.past is not None and isinstance(columns, WindowEncoder):
-            table = Table(pd.concat([columns.before(self.past, rows), rows]))
+            table = Table(columns.with_past(self.past, rows))
         start = table.n_rows - len(rows)
         matrix = features_of(columns, table, np.arange(start, table.n_rows))[:]
         is_whole = whole_rows(columns, table, start)
