@@ -190,3 +190,13 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "a.parquet").write_text("PAR1")
     with pytest.raises(ImportError, match='"files" extra'):
         read_table(tmp_path / "a.parquet")
+
+
+def test_nested_subfolders_are_labels_as_whole_paths_and_that_is_said(tmp_path):
+    for folder in "test/cat", "train/cat":
+        (tmp_path / folder).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(tmp_path / folder / "a.png")
+    table = read_table(tmp_path)
+    assert table.labels["label"].tolist() == ["test/cat", "train/cat"]
+    assert "a path like 'test/cat'" in table.notes[0]
+    assert not read_table(tmp_path / "train").notes

@@ -23,6 +23,7 @@ def contents(path: Path, options: ReadOptions) -> Contents:
     files = find_pictures(path) if path.is_dir() else [path]
     (names, labels), (shape, notes) = names_and_classes(path, files), _shape(files, options)
     black, white = options.levels or _LEVELS
+    notes += nesting_notes(names)
 
     def read(span: slice) -> pd.DataFrame:
         pixels = np.empty((len(files[span]), prod(shape)), np.float32)
@@ -41,6 +42,13 @@ def names_and_classes(path: Path, files: list[Path]) -> tuple[list[str], pd.Data
     names = [file.relative_to(path if path.is_dir() else path.parent).as_posix() for file in files]
     classes = [name.rpartition("/")[0] or None for name in names]
     return names, pd.DataFrame({"label": classes}) if any(classes) else None
+
+
+def nesting_notes(names: list[str]) -> list[str]:
+    """In train/cat the class is the inner folder, and in faulty/run1 the outer, so both stay."""
+    nested = [name.rpartition("/")[0] for name in names if name.count("/") > 1]
+    remedy = "for other classes, name a folder further down, or give a file of labels"
+    return [f"subfolders are nested, so a label is a path like {n!r}: {remedy}" for n in nested[:1]]
 
 
 def write_pictures(

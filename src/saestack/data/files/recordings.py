@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.io import wavfile
 
 from saestack.compute.arrays import Floats
-from saestack.data.files.folders import names_and_classes
+from saestack.data.files.folders import names_and_classes, nesting_notes
 from saestack.data.files.formats import RECORDING_SUFFIXES, contents_of, kind_of
 from saestack.data.files.stream import as_frame
 from saestack.data.files.table import RECORDING_COLUMN, Contents, ReadOptions, Table
@@ -40,6 +40,7 @@ def _tables(
     if length < 2:
         raise ParameterError(f"a segment needs two samples or more; got {length}.", "segment")
     names, classes = names_and_classes(path, files)
+    nesting = nesting_notes(names)
     first, whose = list(options.channels or ()), "training" if options.channels else names[0]
     for number, (file, name) in enumerate(zip(files, names, strict=True)):
         channels = _channels(file, name, options, length)
@@ -55,7 +56,7 @@ def _tables(
         frame = as_frame(samples.reshape(n_segments, -1))
         frame.insert(0, RECORDING_COLUMN, name)
         labels = None if classes is None else classes.take([number] * n_segments)
-        notes = [f"segments of {length:,} samples of {list_names(list(channels))}"]
+        notes = [f"segments of {length:,} samples of {list_names(list(channels))}", *nesting]
         table = Table(frame, labels, signal_shape=(length, len(first)), notes=notes, channels=first)
         yield from table.chunks(chunk_cells)
 
