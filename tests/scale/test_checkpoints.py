@@ -76,6 +76,33 @@ def test_whole_models_resume_without_a_seed(model, n_writes, tmp_path, monkeypat
     np.testing.assert_array_equal(clone(model).fit(X, y).coefs_[0], model.coefs_[0])
 
 
+def few_labels():
+    """Too many pictures for a streamed fit to hold, so that its samples are other ones."""
+    pictures = np.kron(np.tile(X, (10, 1)), np.ones(4)) / 16
+    pictures += np.random.default_rng(0).uniform(0, 0.2, pictures.shape)
+    return pictures, np.pad(y[:100], (0, len(pictures) - 100), constant_values=-1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        AutoencoderClassifier((8,), max_iter=2, fine_tune_max_iter=2, unlabeled_label=-1),
+        SparseAutoencoder(8, scaling="pca", max_iter=2),
+        TopKAutoencoder(16, 2, n_epochs=1),
+    ],
+    ids=["leading directions", "whitening", "top-k"],
+)
+def test_weights_keep_their_meaning_in_other_storage(model, tmp_path):
+    pictures, labels = few_labels()
+    (tmp_path / "shards").mkdir()
+    for number, shard in enumerate(np.array_split(pictures, 3)):
+        np.save(tmp_path / "shards" / f"{number}.npy", shard)
+    model.set_params(checkpoint=tmp_path / "run")
+    expected = model.fit(pictures, labels).transform(pictures[:50])
+    found = model.fit(tmp_path / "shards", labels).transform(pictures[:50])
+    assert abs(found - expected).max() < 1e-4
+
+
 def test_other_data_or_settings_are_refused(tmp_path):
     model = AutoencoderClassifier((4,), max_iter=2, fine_tune=False, checkpoint=tmp_path / "run")
     model.fit(X, y)

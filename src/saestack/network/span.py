@@ -58,6 +58,9 @@ class Span:
         before, after = (_squared_size(each) for each in (layers, span.reduce(layers)))
         return span if kept.any() and after >= (1 - _MOST_LOST) * before else None
 
+    def like(self, model: Array) -> "Span":
+        return replace(self, basis=like(self.basis, model), centre=like(self.centre, model))
+
     def rows(self, rows: Rows) -> Rows:
         return rows.through(Dense(self.basis, -self.centre @ self.basis, "linear").forward).cached()
 

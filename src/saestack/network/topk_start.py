@@ -1,5 +1,6 @@
 """Where a top-k autoencoder starts, and the coordinates in which it is trained."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,8 @@ class Crowd(NamedTuple):
         return row_products(x, x)[:, 0] <= self.radius**2
 
 
-class Frame(NamedTuple):
+@dataclass(frozen=True)
+class Frame:
     """Training sees rows as (x − centre) / size, and its encoder sees those times `mixer`.
 
     The mixer is (C + 2I)⁻¹, with C the covariance of the rows' directions. Atoms crowd where rows
@@ -63,7 +65,7 @@ class Frame(NamedTuple):
 
     def like(self, model: Array) -> "Frame":
         mixer = None if self.mixer is None else like(self.mixer, model)
-        return self._replace(centre=like(self.centre, model), mixer=mixer)
+        return replace(self, centre=like(self.centre, model), mixer=mixer)
 
     def see(self, x: Array) -> Array:
         x = x - self.centre

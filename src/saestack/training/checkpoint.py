@@ -18,6 +18,7 @@ from saestack.storage.atomic import check_writable
 from saestack.storage.treefile import TreeFile
 
 _FILE = TreeFile("checkpoint", 1)
+_SAVED = ("seed", "fingerprints", "stages", "frames")
 _FREE_TO_CHANGE = ("checkpoint", "device", "n_jobs", "verbose")
 _PAUSE_RATIO = 50  # training goes on this many times longer than the last write took
 
@@ -30,6 +31,8 @@ class Checkpoint:
     seed: int
     fingerprints: dict[str, int] = field(default_factory=dict)
     stages: list[dict[str, Any]] = field(default_factory=list)
+    frames: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """The coordinates, such as the scaling, without which the stages' weights mean nothing."""
     _due: float = 0.0
     _has_warned: bool = False
 
@@ -55,6 +58,11 @@ class Checkpoint:
                 "differs. Delete it, or give another path."
             )
 
+    def frame(self, name: str, found: Any) -> dict[str, Any] | None:
+        """The fields of the dataclass that was first `found` under this name, if there was one."""
+        plain = found and {each.name: _on_host(getattr(found, each.name)) for each in fields(found)}
+        return self.frames.setdefault(name, plain)
+
     def restore(self, number: int, state: State) -> dict[str, Any]:
         """Put `state` where stage `number` had got to, and return the rest of its record."""
         if number >= len(self.stages):
@@ -70,7 +78,7 @@ class Checkpoint:
         if at_once or began >= self._due:
             plain = {name: _on_host(value) for name, value in vars(state).items()}
             self.stages[number:] = [{"state": plain, **record}]
-            saved = {"seed": self.seed, "fingerprints": self.fingerprints, "stages": self.stages}
+            saved = {name: vars(self)[name] for name in _SAVED}
             try:
                 _FILE.write(saved, self.path)
             except OSError as error:  # a full disk must not cost the training that it was to keep

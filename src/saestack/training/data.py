@@ -64,7 +64,7 @@ def scaled_data(
     ends = np.array([bounds.low, bounds.high])
     _refuse_unscalable(ends)
     if learn_scaling is not None:
-        inputs = replace(inputs, scaling=learn_scaling(whole, bounds))
+        inputs = replace(inputs, scaling=trainer.as_before(Scaling, learn_scaling(whole, bounds)))
     if inputs.scaling.method != "none":
         inputs = inputs.reaching(bounds.low, bounds.high, whole)
     data_range = _scaled_range(inputs.scaling, ends)

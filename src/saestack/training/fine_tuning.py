@@ -145,6 +145,7 @@ class HeadPlan:
         limit = chosen(self.max_iter, defaults.fine_tune_max_iter(self.has_classes))
         if self.n_directions and limit and not trainer.interrupted:
             span = Span.leading(everything, self.n_directions, trainer.rng())
+            span = trainer.as_before(Span, span).like(labelled.first)
             layers = span.reduce([layer.like(labelled.first) for layer in layers])
             narrow = span.rows(labelled), span.rows(everything), held_out and span.rows(held_out)
             inside = replace(self, n_directions=None)

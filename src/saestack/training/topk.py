@@ -12,7 +12,7 @@ from saestack.compute.runner import Sums
 from saestack.network.network import Network
 from saestack.network.topk import Encoder
 from saestack.network.topk_objective import Dictionary, Form
-from saestack.network.topk_start import Crowd
+from saestack.network.topk_start import Crowd, Frame
 from saestack.solvers.problem import State
 from saestack.solvers.rowwise import rowwise
 from saestack.training import topk_defaults
@@ -30,6 +30,7 @@ def train_dictionary(form: Form, n_epochs: float, data: Data, trainer: Trainer) 
     largest = np.nan_to_num(np.abs(data.data_range), posinf=1).max()
     least_size = float(10 * np.finfo(data.inputs.dtype).eps * largest)
     objective, theta = Dictionary.start(rows, form, least_size, trainer.rng())
+    objective = replace(objective, frame=trainer.as_before(Frame, objective.frame).like(theta))
     state = State(theta)
     schedule = topk_defaults.schedule(rows.n_rows, n_epochs, objective.n_units, form.k)
     iterations = rowwise(objective, rows, state, trainer.rng(), schedule)

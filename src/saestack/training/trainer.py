@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ from saestack.solvers.momentum import Pace
 from saestack.solvers.problem import Iterations, State, StopReason, on_host
 from saestack.training.checkpoint import Checkpoint
 from saestack.training.progress import progress_bar
+
+Coordinates = TypeVar("Coordinates")
 
 _PATIENCE = 10  # iterations without a lower held-out loss, after which early stopping ends a stage
 _BRIEF_ITERATIONS = 6  # for a stage that must run after Ctrl-C
@@ -115,6 +118,16 @@ class Trainer:
             for name, value in data.items():
                 self.checkpoint.match(name, value)
 
+    def as_before(self, kind: Callable[..., Coordinates], found: Coordinates) -> Coordinates:
+        """The coordinates of the next stage's weights: the checkpoint's, on the host, or `found`.
+
+        Other storage gives another sample to learn them from, and rounding can turn an axis round.
+        """
+        if self.checkpoint is None:
+            return found
+        saved = self.checkpoint.frame(f"{kind.__name__} {len(self.stages)}", found)
+        return cast(Coordinates, saved and kind(**saved))
+
     def minimise(
         self,
         name: str,
@@ -138,8 +151,9 @@ class Trainer:
             max_iter = min(max_iter, _BRIEF_ITERATIONS if essential else 0)
         span = None
         if solver.name == "auto" and held_out is None and isinstance(objective, Objective):
-            span = Span.exact(objective, start)  # held-out rows would lie outside it
+            span = self.as_before(Span, Span.exact(objective, start))  # held rows lie outside it
             if span is not None:
+                span = span.like(objective.rows.first)
                 layers = span.reduce(start)
                 objective = span.objective(objective, layers)
 
