@@ -73,9 +73,10 @@ def is_wide(rows: Rows) -> bool:
 def wide_pace(rows: Rows, stretch: int = 1) -> Pace:
     """A few short steps from the principal directions. Most of J is noise that no step removes.
 
-    A step visits every weight, so its batch is to have some non-zeros for each column.
+    A step visits every weight, so its batch is to have some non-zeros for each column. However
+    full the rows, a batch of few adds more noise than a faint signal bears.
     """
     a_row = max(rows.sample(256, np.random.default_rng(0)).block().x.stored.nnz, 1) / 256
-    size = int(np.clip(6 * rows.n_columns / a_row, 512, 4096))
+    size = int(np.clip(6 * rows.n_columns / a_row, 1024, 4096))
     rounds = int(np.clip(math.sqrt(rows.n_rows) / 50, 2, 20))
     return Pace(size, step_bound=0.0003, rounds=stretch * rounds, warms_up=False)
