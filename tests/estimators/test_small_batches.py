@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
@@ -23,6 +25,21 @@ def test_a_stream_of_a_few_rows_at_a_time_is_learnt(make, extra, least, size):
         model.partial_fit(X[start : start + size], Y[start : start + size])
     assert model.n_samples_seen_ == 130
     assert model.score(X[130:], Y[130:]) > least
+
+
+@pytest.mark.parametrize("rows", [[0], [0, 0, 0]])
+@pytest.mark.parametrize("make", [saestack.SparseAutoencoder, saestack.AutoencoderRegressor])
+def test_a_stream_cannot_start_on_rows_that_are_all_alike(make, rows):
+    with pytest.raises(ValueError, match="rows that differ"):
+        make().partial_fit(X[rows], Y[rows])
+
+
+def test_unlabelled_rows_lend_a_later_batch_no_weight():
+    model = saestack.AutoencoderClassifier((8,), unlabeled_label=-1, random_state=0)
+    twin = deepcopy(model.partial_fit(X[:100], Y[:100], classes=[0, 1, 2]))
+    model.partial_fit(X, np.where(np.arange(178) < 170, -1, Y))
+    twin.partial_fit(X[170:], Y[170:])
+    np.testing.assert_allclose(model.predict_proba(X), twin.predict_proba(X), atol=1e-4)
 
 
 def test_the_recent_rows_are_not_saved(tmp_path):

@@ -26,6 +26,7 @@ from saestack.compute.rows import Rows
 from saestack.compute.runner import Runner
 from saestack.compute.sparse import SparseBlock
 from saestack.data.sources import concatenate
+from saestack.errors import RangeWarning
 from saestack.solvers.problem import State
 
 distributed = pytest.importorskip("distributed")
@@ -84,6 +85,13 @@ def test_the_pipeline_is_as_accurate_and_its_results_are_lazy(data):
         assert isinstance(method(shards), da.Array)
         np.testing.assert_allclose(method(shards).compute(), method(X), atol=1e-4)
     assert (remote.predict(shards) == remote.predict(X)).mean().compute() > 0.999
+
+
+def test_other_units_are_warned_of_in_the_caller(data):
+    shards, X, *_ = data
+    model = SparseAutoencoder(4, max_iter=1).fit(X)
+    with pytest.warns(RangeWarning, match="column '?3"):
+        model.transform(shards * np.where(np.arange(12) == 3, 1000, 1))
 
 
 def test_regression_and_outliers(data):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from distributed import Future
 
 _FAN_IN = 8
+_GLIMPSED_ROWS = 256
 _LEAST_SHARE = 128  # rows of a batch: a worker with fewer steps no sooner, and more noisily
 _POOL_CELLS, _POOL_ROWS = 2**26, 2**20  # the most that is dealt to one thread of a worker
 _THREADS_TO_COME = 32  # assumed of a cluster that has no workers yet
@@ -84,6 +85,12 @@ class DaskMatrix(Chunked):
         self.array = array.rechunk({1: -1})
         sizes = self.array.chunks[0]
         super().__init__([partial(self._read, i) for i in range(len(sizes))], sizes, array.shape[1])
+
+    def glimpse(self) -> Array:
+        """Some rows from all over the largest shard, which alone is computed."""
+        number = int(np.argmax(self.sizes))
+        stride = max(1, self.sizes[number] // _GLIMPSED_ROWS)
+        return _as_matrix(self.array.blocks[number][::stride].compute())
 
     def _read(self, number: int) -> Array:
         return _as_matrix(self._shards[number].compute())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from saestack.compute.arrays import Floats
+from saestack.compute.cluster import DaskMatrix
 from saestack.compute.rows import Rows
 from saestack.compute.runner import running
 from saestack.data.familiar import warn_of_short_past
@@ -30,7 +31,7 @@ from saestack.network.layers import Layer
 from saestack.network.network import Network
 from saestack.network.patches import Shape
 from saestack.training.checkpoint import Checkpoint
-from saestack.training.data import Data, filled_up, refuse_too_wide, scaled_data
+from saestack.training.data import Data, filled_up, refuse_flat_start, refuse_too_wide, scaled_data
 from saestack.training.defaults import layer_width
 from saestack.training.diagnostics import Diagnostics
 from saestack.training.settings import RULES, Rule, as_list, check_settings, chosen
@@ -168,7 +169,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _watched(self, matrix: Matrix, X: object) -> Matrix:
         # Values far out of range are what a detector is for.
-        return self.inputs_.watched(matrix, X, of_range=not hasattr(self, "novelty"))
+        watch = partial(self.inputs_.watched, X=X, of_range=not hasattr(self, "novelty"))
+        if isinstance(matrix, DaskMatrix):  # a warning from a lazy result would stay on a worker
+            watch(matrix.glimpse())
+        return watch(matrix)
 
     def _apply(
         self,
@@ -256,6 +260,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         data = self._read(trainer, X, sample_weight)
         if self.__sklearn_is_fitted__():
             solver = solver.for_one_more_batch(data.rows.n_rows, n_before)
+        else:
+            refuse_flat_start(data.rows)
         self.n_samples_seen_ += n_before
         return replace(data, rows=self._with_recent(data.rows)), solver
 

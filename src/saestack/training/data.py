@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import psutil
 
-from saestack.compute.arrays import Floats, to_numpy
-from saestack.compute.rows import Rows
+from saestack.compute.arrays import Floats, to_host, to_numpy
+from saestack.compute.rows import FEW_ROWS, Rows
 from saestack.data.familiar import Familiar
 from saestack.data.inputs import Inputs
 from saestack.data.matrices import as_rows, refuse_non_finite
@@ -115,6 +115,16 @@ def _scaled_range(scaling: Scaling, ends: Floats) -> tuple[float, float]:
     if scaling.rotation is not None or scaling.usual_total is not None:  # they mix the columns
         return -np.inf, np.inf
     return float(scaled.min()), float(scaled.max())
+
+
+def refuse_flat_start(first_batch: Rows) -> None:
+    """Rows that are all alike give no scaling, and weights of zero that no later batch can move."""
+    x = to_host(first_batch.sample(FEW_ROWS, np.random.default_rng(0)).block().x)
+    if (x.min(axis=0) == x.max(axis=0)).all():
+        raise ValueError(
+            "The first batch of partial_fit sets the scaling and the first weights, so it needs "
+            "rows that differ, best some hundreds. Later batches may be of one row."
+        )
 
 
 def filled_up(rows: Rows, earlier: Recent | None) -> tuple[Rows, Recent | None]:
