@@ -6,6 +6,12 @@ from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 
 from saestack import AutoencoderClassifier, AutoencoderRegressor
+from saestack.compute.rows import Rows
+from saestack.compute.runner import Runner
+from saestack.network.layers import Dense
+from saestack.network.losses import CrossEntropy
+from saestack.training.fine_tuning import HeadPlan
+from saestack.training.trainer import Solver
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -95,3 +101,24 @@ def test_unlabelled_rows_of_other_classes_only_pre_train(digits):
     for unlabelled, consistency in (ours[100:], 1), (foreign, 0):
         model.fit(ours[:100], y[y < 5][:100], X_unlabeled=unlabelled)
         assert model.fine_tune_consistency_ == consistency
+
+
+def test_unlabelled_rows_are_given_up_where_near_rows_differ_in_class(digits):
+    rng = np.random.default_rng(0)
+    X = (np.tile(digits[0], (2, 1)) / digits[0].max() + rng.normal(0, 0.03, (3594, 64))).clip(0, 1)
+    is_marked = rng.random(len(X)) < 0.5
+    X[is_marked, 0] += 0.1  # far less than the distance to the next picture
+    model = AutoencoderClassifier((32,), random_state=0)
+    model.fit(X[:1200], is_marked[:1200], X_unlabeled=X[1200:3200])
+    assert [stage.name for stage in model.stages_].count("fine-tuning") == 2
+    assert model.fine_tune_consistency_ == 0
+    assert model.score(X[3200:], is_marked[3200:]) > 0.9
+
+
+def test_a_weight_counts_as_copies_in_the_shares_that_unlabelled_rows_keep():
+    x, y = np.random.default_rng(0).random((9, 3)), np.arange(9) % 2
+    layers = [Dense(np.zeros((3, 2)), np.zeros(2), "linear")]
+    plan = HeadPlan(CrossEntropy(), True, 0, 0, 0, 0, 1, True, 1, 1, Solver())
+    labelled = plan.objective(layers, Rows(Runner(), x, y, np.where(y, 1.5, 1)))
+    term = plan._with_consistency(labelled, layers, Rows(Runner(), x), np.random.default_rng(0))
+    np.testing.assert_allclose(term.shares, [5 / 11, 6 / 11])

@@ -11,6 +11,7 @@ from saestack.data import Windows
 from saestack.errors import FaultyRowsWarning
 from saestack.network import atoms
 from saestack.network.distance import Distance, drawn_gaps
+from saestack.training.suspects import learn_screen
 
 pytestmark = pytest.mark.filterwarnings("ignore::saestack.errors.DataWarning")
 MIXING = np.random.default_rng(0).normal(size=(3, 12))
@@ -94,6 +95,14 @@ def test_faulty_training_rows_are_left_out(kind):
     assert flagged(model, faulty(plant(300, 2))) > 0.95
     assert flagged(model, plant(1000, 3)) < 0.04
     assert not len(fit(X, max_faulty=0).faulty_rows_)
+
+
+@pytest.mark.parametrize(("n_idle", "n_left_out"), [(70, 70), (120, 0)])
+def test_every_copy_of_an_idle_row_counts_towards_max_faulty(n_idle, n_left_out):
+    X = np.random.default_rng(0).normal(size=(1000, 6))
+    X[:n_idle] = -30
+    screen = learn_screen(X, 0.08)
+    assert (screen(X).sum() if screen else 0) == n_left_out
 
 
 def test_a_long_tail_is_not_taken_for_faults():

@@ -62,11 +62,13 @@ class AutoencoderClassifier(ClassifierMixin, SupervisedMixin, Estimator):  # typ
     fine_tune_weight_decay : float or "auto", default="auto"
         λ_fine. "auto" chooses it on held-out rows.
     fine_tune_dropout : float or "auto", default="auto"
-        The share of inputs dropped during fine-tuning. "auto" is 0.2 for pixels, and else 0.
+        The share of inputs dropped during fine-tuning. "auto" is 0.2 for pixels, 0.6 for a sparse
+        matrix of over 1,000 columns, and else 0.
     fine_tune_consistency : float or "auto", default="auto"
         The weight of the virtual adversarial term, through which unlabelled rows help. "auto" is
         1 for pixels of which a third or more are unlabelled, unless those are plainly of other
-        classes; and else 0. A given 0 also keeps them from the committee's other members.
+        classes or plainly mislead; and else 0. A given 0 also keeps them from the committee's
+        other members.
     fine_tune_max_iter : int or "auto", default="auto"
         With dropout or consistency, this is the length of the run, in rounds of ten batches.
     early_stopping : bool, default=False

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import betaincinv
 
 from saestack.compute.arrays import like, to_numpy
 from saestack.compute.rows import Rows
@@ -26,6 +27,7 @@ from saestack.training.validation import Ladder, Trial
 _NEIGHBOUR_ROWS = 1024
 _SHARE_ROWS = 4096
 _SHARE_DOUBT = 1.25  # the factor by which a head on few labels may misjudge a class's share
+_CONFIDENCE = 0.95
 _REHEARSED_ROUNDS = 6
 _TRIAL_ITERATIONS = 60  # enough to rank decays, if not to converge
 
@@ -96,7 +98,8 @@ class HeadPlan:
         best = ladder.climb(most_rungs if n_searched else 0)
         if others := masks[len(ladder.held_out) :]:
             more = replace(ladder, held_out=others, decay=best.decay).climb(0)
-            best = best._replace(output=np.concatenate([best.output, more.output]))
+            output = np.concatenate([best.output, more.output])
+            best = best._replace(errors=best.errors + more.errors, output=output)
         return best._replace(layers=span.restore(best.layers)) if span else best
 
     def rehearse(
@@ -175,10 +178,30 @@ class HeadPlan:
         shares = None
         if self.has_classes:  # those of the labels, which may be out of proportion with the rest
             found = self.loss.prediction(forward([layer.like(x) for layer in layers], x)).mean(0)
-            labelled = supervised.rows.sample(_SHARE_ROWS, rng).block()
-            given = np.bincount(to_numpy(labelled.y), minlength=len(found)) / len(labelled.x)
-            shares = like(given, x).clip(found / _SHARE_DOUBT, found * _SHARE_DOUBT)
+            _, y, weight, _ = supervised.rows.sample(_SHARE_ROWS, rng).block()
+            given = np.bincount(
+                to_numpy(y), weight if weight is None else to_numpy(weight), len(found)
+            )
+            shares = like(given / given.sum(), x).clip(found / _SHARE_DOUBT, found * _SHARE_DOUBT)
         return Consistent(supervised, rows, self.consistency, radius, shares)
+
+
+def has_strayed(
+    layers: Sequence[Dense], plain: Trial, rows: Rows, rng: np.random.Generator
+) -> bool:
+    """Whether `layers` must be a worse classifier than the trial's, with no label to show it.
+
+    Where two differ, one is wrong. So the better one differs from the trial's on less than
+    twice the share of rows that the trial's gets wrong.
+    """
+    x = rows.sample(_SHARE_ROWS, rng).block().x
+    ours, theirs = (
+        to_numpy(forward([layer.like(x) for layer in each], x)).argmax(axis=1)
+        for each in (layers, plain.layers)
+    )
+    # Clopper and Pearson's upper bound, since the held-out rows are few.
+    most_wrong = betaincinv(plain.errors + 1, len(plain.output) - plain.errors, _CONFIDENCE)
+    return bool(np.mean(ours != theirs) > 2 * most_wrong)
 
 
 def _shortened(pace: Pace, share: float) -> Pace:

@@ -17,7 +17,7 @@ from saestack.solvers.momentum import BOLD, ROUGH
 from saestack.training import defaults, logs
 from saestack.training.data import Data
 from saestack.training.diagnostics import Diagnostics
-from saestack.training.fine_tuning import HeadPlan, codes_of
+from saestack.training.fine_tuning import HeadPlan, codes_of, has_strayed
 from saestack.training.layer import LayerSettings, TrainedLayer
 from saestack.training.layer_defaults import WIDE_MASKING, is_wide
 from saestack.training.settings import as_list, chosen
@@ -184,7 +184,15 @@ def train_supervised(
         layers = plan.head.fit_head(trainer, layers, labelled.rows)
         before = [layer.to_numpy() for layer in layers]
     if settings.fine_tune:
-        layers = plan.head.fine_tune(trainer, layers, trial, labelled.rows, data.rows, held_out)
+        rows = labelled.rows, data.rows, held_out
+        tuned = plan.head.fine_tune(trainer, layers, trial, *rows)
+        # The term assumes that near rows share a class. In a committee, the weights judge that.
+        is_on_trust = plan.head.consistency and settings.fine_tune_consistency == "auto"
+        is_alone = is_on_trust and not (settings.wants_committee or trainer.interrupted)
+        if trial and is_alone and has_strayed(tuned, trial, data.rows, trainer.rng()):
+            plan = replace(plan, head=replace(plan.head, consistency=0.0, n_directions=None))
+            tuned = plan.head.fine_tune(trainer, layers, trial, *rows)
+        layers = tuned
 
     is_calibrated = settings.head_weight_decay == "auto" and not trainer.interrupted
     temperature = trial.temperature if trial and is_calibrated else 1.0

@@ -54,16 +54,18 @@ def learn_screen(sample: Floats, most: float) -> Callable[[Floats], Mask] | None
 
 
 def _gulf(tail: Floats) -> tuple[int, float]:
-    """How many of these squared distances lie beyond the nearest gulf, and where it is.
+    """How many of these squared distances, up to half, lie beyond the nearest gulf, and its place.
 
     In a smooth tail, k times the step from the kth farthest row to the next is about exponential,
     whatever k. A few rows may straggle across a gulf, so steps are averaged over a tenth of k.
     """
-    far = np.log1p(np.unique(tail.astype(np.float32))[::-1])
+    distinct, counts = np.unique(tail.astype(np.float32), return_counts=True)
+    far, n_beyond = np.log1p(distinct[::-1]), np.cumsum(counts[::-1])
+    most = np.count_nonzero(n_beyond <= len(tail) // 2)  # every copy of a row counts
     steps = -np.diff(far) * np.arange(1, len(far))
-    for last in range(min(len(far) // 2, len(far) - 8), 0, -1):
+    for last in range(min(most, len(far) // 2, len(far) - 8), 0, -1):
         first = last - 1 - last // 10
         if steps[first:last].mean() > -np.log(_CHANCE) * steps[last:].mean():
             widest = first + int(steps[first:last].argmax())
-            return widest + 1, float(np.expm1(far[widest : widest + 2].mean()))
+            return int(n_beyond[widest]), float(np.expm1(far[widest : widest + 2].mean()))
     return 0, np.inf
