@@ -49,9 +49,19 @@ def test_a_sample_draws_different_rows_from_everywhere(rows):
     assert x.mean() == pytest.approx(504, abs=50)
 
 
+def test_every_batch_and_sample_gives_rare_heavy_rows_their_share():
+    x, rng = (np.arange(20_000)[:, None] % 2000 == 0) * 1.0, np.random.default_rng(0)
+    rows = Rows(Runner(), x, weight=np.where(x[:, 0], 1999.0, 1)).take(np.arange(10_000))
+    parts = [*islice(rows.batches(500, rng), 30), rows.balanced_sample(500, rng, by_length=False)]
+    shares = [np.average(each.block().x[:, 0], weights=each.block().weight) for each in parts]
+    np.testing.assert_allclose(shares, 0.5, atol=0.08)
+
+
 def test_a_balanced_sample_keeps_rare_large_rows_at_their_true_weight():
     x = np.random.default_rng(0).normal(size=(20_000, 2))
     x[[7, 19_000]] = 300
-    block = Rows(Runner(), x).balanced_sample(1000, np.random.default_rng(0)).block()
+    block = (
+        Rows(Runner(), x).balanced_sample(1000, np.random.default_rng(0), by_length=True).block()
+    )
     estimate = np.average(np.square(block.x), axis=0, weights=block.weight)
     np.testing.assert_allclose(estimate, np.square(x).mean(axis=0), rtol=0.1)

@@ -104,15 +104,14 @@ def test_unlabelled_rows_of_other_classes_only_pre_train(digits):
 
 
 def test_unlabelled_rows_are_given_up_where_near_rows_differ_in_class(digits):
-    rng = np.random.default_rng(0)
-    X = (np.tile(digits[0], (2, 1)) / digits[0].max() + rng.normal(0, 0.03, (3594, 64))).clip(0, 1)
-    is_marked = rng.random(len(X)) < 0.5
-    X[is_marked, 0] += 0.1  # far less than the distance to the next picture
+    X, is_marked = digits[0].copy(), np.random.default_rng(0).random(1797) < 0.5
+    X[is_marked, 0] = 2  # far less than the distance to the next picture
+    X[::50, 0] = 16  # so that the corner is a pixel like any other
     model = AutoencoderClassifier((32,), random_state=0)
-    model.fit(X[:1200], is_marked[:1200], X_unlabeled=X[1200:3200])
+    model.fit(X[:700], is_marked[:700], X_unlabeled=X[700:])
     assert [stage.name for stage in model.stages_].count("fine-tuning") == 2
     assert model.fine_tune_consistency_ == 0
-    assert model.score(X[3200:], is_marked[3200:]) > 0.9
+    assert model.score(X[700:], is_marked[700:]) > 0.9
 
 
 def test_a_weight_counts_as_copies_in_the_shares_that_unlabelled_rows_keep():

@@ -87,6 +87,17 @@ def test_the_pipeline_is_as_accurate_and_its_results_are_lazy(data):
     assert (remote.predict(shards) == remote.predict(X)).mean().compute() > 0.999
 
 
+def test_workers_learn_a_rare_class_that_weighs_half(client):
+    X = np.random.default_rng(0).normal(size=(20_000, 8))
+    y = np.arange(len(X)) % 1000 == 0
+    X[y, :2] += 3
+    model = AutoencoderClassifier((8,), class_weight="balanced", fine_tune_dropout=0.05)
+    model.set_params(random_state=0).fit(da.from_array(X, (3000, 8)), y)
+    fresh = np.random.default_rng(1).normal(size=(2000, 8))
+    assert model.predict(fresh).mean() < 0.1
+    assert model.predict(fresh + 3 * (np.arange(8) < 2)).mean() > 0.7  # by twenty rows
+
+
 def test_other_units_are_warned_of_in_the_caller(data):
     shards, X, *_ = data
     model = SparseAutoencoder(4, max_iter=1).fit(X)

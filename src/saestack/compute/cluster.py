@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 
 from saestack.compute.arrays import Array
 from saestack.compute.chunked import MOST_REUSES, Chunked, StreamedRows, Where
-from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows
+from saestack.compute.rows import FEW_ROWS, Batch, Block, Positions, Result, Rows, shuffled
 from saestack.compute.runner import Runner, Sums, running
 from saestack.compute.sparse import SparseBlock, stack
 from saestack.errors import ParameterError
@@ -205,14 +205,17 @@ class ClusterRows(StreamedRows):
         n_pools = max(1, min(n_threads(), min(size, self.n_rows) // _LEAST_SHARE))
         width = max(self.x.shape[1], self.n_columns)
         pool_size = int(np.clip(_POOL_CELLS // width, FEW_ROWS, _POOL_ROWS))
+        heavy = self._heavy_weights
         while True:
             places, cost = self.x.draw(self.index, n_pools * pool_size, rng)
             positions = places if self.index is None else self.index[places]
             hands = [positions[number::n_pools] for number in range(n_pools)]
+            weights = [None if heavy is None else heavy[places[i::n_pools]] for i in range(n_pools)]
             deal, n_batches = self._deal(hands), max(1, round(len(positions) / size))
             has_all = len(positions) == self.n_rows
             for _ in count() if has_all else range(min(round(cost), MOST_REUSES)):
-                epochs = (np.array_split(rng.permutation(len(hand)), n_batches) for hand in hands)
+                orders = map(partial(shuffled, rng=rng), map(len, hands), weights)
+                epochs = (np.array_split(order, n_batches) for order in orders)
                 for parts in zip(*epochs, strict=True):
                     yield cast(Rows, _DealtBatch(deal, parts))
 
@@ -236,7 +239,8 @@ class ClusterRows(StreamedRows):
             deal.homes.append([threads[number % len(threads)][1]] if threads else [])
             place = {"workers": deal.homes[-1], "allow_other_workers": True, "pure": False}
             picks = self.x.picks(self.x.by_chunk(hand))
-            pool = partial(_pool, self._view, *self._beside(hand))
+            y, weight = self._beside(hand)
+            pool = partial(_pool, self._view, y, weight if self._heavy_weights is None else None)
             deal.pools.append(client.submit(pool, picks, **place))
         return deal
 

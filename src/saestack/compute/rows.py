@@ -163,11 +163,19 @@ class Rows(metaclass=_ByMatrix):
         """At most `size` different rows, chosen at random, and held in memory if there is room."""
         return self._pick(self.n_rows, size, rng).cached()
 
-    def balanced_sample(self, size: int, rng: np.random.Generator) -> "Rows":
-        """A weighted sample that takes in the rare, large rows that can rule a squared error."""
-        if size >= self.n_rows or self._excess is None:
+    def balanced_sample(self, size: int, rng: np.random.Generator, *, by_length: bool) -> "Rows":
+        """A weighted sample that takes in the rare rows that can rule the loss.
+
+        Those are the heavy ones, and `by_length` also the large ones, as under a squared error.
+        """
+        if size >= self.n_rows:
             return self.sample(size, rng)
-        chance = np.minimum(1, self._excess * (size / self._excess.sum()))
+        heavy = self._heavy_weights
+        factors = None if heavy is None else _excess(heavy), self._long_rows if by_length else None
+        if not (known := [each for each in factors if each is not None]):
+            return self.sample(size, rng)
+        excess = np.prod(known, axis=0)
+        chance = np.minimum(1, excess * (size / excess.sum()))
         chosen = np.flatnonzero(rng.random(self.n_rows) < chance)
         rows = self.take(chosen).cached()
         if rows.index is not None:  # there was no room to hold them
@@ -209,14 +217,15 @@ class Rows(metaclass=_ByMatrix):
 
     def _epoch(self, size: int, rng: np.random.Generator) -> Iterator["Rows"]:
         count = max(1, round(self.n_rows / size))
-        if self.n_rows > _MOST_SHUFFLED_ROWS:  # few will be seen twice, so no order need be kept
+        heavy = self._heavy_weights if count > 1 else None
+        if self.n_rows > _MOST_SHUFFLED_ROWS and heavy is None:  # few will be seen twice
             return (self.take(np.sort(rng.integers(self.n_rows, size=size))) for _ in range(count))
-        order = rng.permutation(self.n_rows)
+        order, weight = shuffled(self.n_rows, heavy, rng), self.weight if heavy is None else None
         order = order if self.index is None else self.index[order]
         if all(field is None or is_tensor(field) for field in (self.x, self.y, self.weight)):
             order = self.runner.put(order)  # once, and not with each batch
         cuts = (self.n_rows * i // count for i in range(count + 1))
-        return (replace(self, index=order[start:stop]) for start, stop in pairwise(cuts))
+        return (replace(self, index=order[a:b], weight=weight) for a, b in pairwise(cuts))
 
     def _spans(self, width: int) -> list[slice]:
         if self.is_sparse and width < self.n_columns:
@@ -228,15 +237,40 @@ class Rows(metaclass=_ByMatrix):
         return self.runner.split(self.n_rows, max(width, n_inputs))
 
     @cached_property
-    def _excess(self) -> Array | None:
-        """Each row's squared length over an ordinary large one's, or None if none stands out."""
+    def _heavy_weights(self) -> Array | None:
+        """The rows' weights on the host, or None if none stands out."""
+        if self.weight is None:
+            return None
+        weight = to_numpy(self.weight if self.index is None else self.weight[self.index])
+        return None if _excess(weight) is None else weight.astype(np.float64)
+
+    @cached_property
+    def _long_rows(self) -> Array | None:
+        """The `_excess` of the rows' squared lengths."""
         if self.prepare or self.frozen or self.is_sparse or not self.has_room(32):
             return None  # not in memory: a pass would cost too much
         einsum = namespace(self.first).einsum
         parts = self.map(lambda block: to_numpy(einsum("ij,ij->i", block.x, block.x)), 1)
-        lengths = np.concatenate(parts).astype(np.float64)
-        excess = np.maximum(1, lengths / (2 * lengths.mean() + 1e-300))
-        return excess if excess.max() > _OUTSTANDING else None
+        return _excess(np.concatenate(parts))
+
+
+def shuffled(n_rows: int, weight: Array | None, rng: np.random.Generator) -> Positions:
+    """One epoch's order. Each row comes once, or as often as its `weight` says, and then has none.
+
+    Most plain batches would lack the few heavy rows, and a bounded step can't make up for that.
+    """
+    order = rng.permutation(n_rows)
+    if weight is None:
+        return order
+    ends = np.cumsum(weight)  # systematic resampling
+    return np.searchsorted(ends, (order + rng.random()) / n_rows * ends[-1])
+
+
+def _excess(sizes: Array) -> Array | None:
+    """Each size over an ordinary large one, or None if none stands out."""
+    sizes = sizes.astype(np.float64)
+    excess = np.maximum(1, sizes / (2 * sizes.mean() + 1e-300))
+    return excess if excess.max() > _OUTSTANDING else None
 
 
 def _spread(values: Array, positions: Positions, n_rows: int) -> Array:

@@ -207,7 +207,7 @@ class Objective:
     def sample(self, size: int, rng: np.random.Generator) -> "Objective":
         """J on at most `size` rows, with one fixed draw of noise."""
         is_plain = self.is_bounded or self.rows.y is not None
-        rows = (self.rows.sample if is_plain else self.rows.balanced_sample)(size, rng)
+        rows = self.rows.balanced_sample(size, rng, by_length=not is_plain)
         return replace(self, rows=rows, seed=int(rng.integers(2**62)))
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator["Objective"]:
