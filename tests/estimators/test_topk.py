@@ -112,7 +112,7 @@ def test_gradient_equals_autograd(form, device):
 
     parameters = objective.unpack(torch.tensor(to_numpy(theta)))
     atoms, free, log_gain, bias, offset = leaves = [p.requires_grad_() for p in parameters]
-    centre, size, radius, mixer = objective.frame.like(atoms)
+    centre, size, radius, mixer = vars(objective.frame.like(atoms)).values()
     x = (torch.tensor(X) - centre) / size
     z = x @ mixer @ (log_gain.exp() * atoms + free).T + bias.T
     bar = z.flatten().topk(5 * 300).values[-1] if form.by_batch else z.topk(5).values[:, -1:]

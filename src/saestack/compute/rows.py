@@ -263,7 +263,7 @@ def shuffled(n_rows: int, weight: Array | None, rng: np.random.Generator) -> Pos
     if weight is None:
         return order
     ends = np.cumsum(weight)  # systematic resampling
-    return np.searchsorted(ends, (order + rng.random()) / n_rows * ends[-1])
+    return np.asarray(np.searchsorted(ends, (order + rng.random()) / n_rows * ends[-1]))
 
 
 def _excess(sizes: Array) -> Array | None:

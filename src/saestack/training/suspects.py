@@ -61,7 +61,7 @@ def _gulf(tail: Floats) -> tuple[int, float]:
     """
     distinct, counts = np.unique(tail.astype(np.float32), return_counts=True)
     far, n_beyond = np.log1p(distinct[::-1]), np.cumsum(counts[::-1])
-    most = np.count_nonzero(n_beyond <= len(tail) // 2)  # every copy of a row counts
+    most = int((n_beyond <= len(tail) // 2).sum())  # every copy of a row counts
     steps = -np.diff(far) * np.arange(1, len(far))
     for last in range(min(most, len(far) // 2, len(far) - 8), 0, -1):
         first = last - 1 - last // 10
