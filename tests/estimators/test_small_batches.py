@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from sklearn.datasets import load_wine
+from sklearn.preprocessing import scale
 
 import saestack
+from saestack.errors import DataWarning
 
 X, Y = (part[np.random.default_rng(0).permutation(178)] for part in load_wine(return_X_y=True))
 
@@ -28,10 +30,22 @@ def test_a_stream_of_a_few_rows_at_a_time_is_learnt(make, extra, least, size):
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 0, 0]])
-@pytest.mark.parametrize("make", [saestack.SparseAutoencoder, saestack.AutoencoderRegressor])
-def test_a_stream_cannot_start_on_rows_that_are_all_alike(make, rows):
-    with pytest.raises(ValueError, match="rows that differ"):
-        make().partial_fit(X[rows], Y[rows])
+@pytest.mark.parametrize(
+    ("make", "extra"),
+    [
+        (saestack.SparseAutoencoder, {}),
+        (saestack.AutoencoderClassifier, {"classes": [0, 1, 2]}),
+        (saestack.AutoencoderRegressor, {}),
+    ],
+)
+def test_a_stream_may_start_on_rows_that_are_all_alike(make, extra, rows):
+    with pytest.warns(DataWarning, match="keep their units"):
+        make().partial_fit(X[rows], Y[rows], **extra)
+    scaled = scale(X)
+    model = make(scaling=None, random_state=0).partial_fit(scaled[rows], Y[rows], **extra)
+    for start in range(1, 130, 3):
+        model.partial_fit(scaled[start : start + 3], Y[start : start + 3])
+    assert model.score(scaled[130:], Y[130:]) > 0.75
 
 
 def test_unlabelled_rows_lend_a_later_batch_no_weight():

@@ -177,7 +177,7 @@ def test_a_stack_of_images_has_one_row_for_each():
 
 
 def test_unusable_stores_are_named(tmp_path):
-    with pytest.raises(ValueError, match="can't be streamed"):
+    with pytest.raises(ValueError, match="holds no pictures, recordings or shards"):
         open_matrix(tmp_path)
     np.save(tmp_path / "a.npy", np.zeros((3, 2)))
     np.save(tmp_path / "labels.npy", np.zeros(3))

@@ -172,7 +172,7 @@ class Inputs:
         if isinstance(matrix, np.ndarray | SparseBlock):
             return self._with_warnings(cast(Floats, matrix), of_range, as_frame(X))
         warn = partial(self._with_warnings, of_range=of_range)
-        if type(matrix) is Chunked:  # not a Dask array, whose warnings would stay on its workers
+        if type(matrix) is Chunked:  # not a Dask array, of which the estimator takes a glimpse
             chunks = [partial(_then, chunk, warn) for chunk in matrix.chunks]
             return Chunked(chunks, matrix.sizes, matrix.shape[1])
         if isinstance(matrix, Expansion):

@@ -31,7 +31,7 @@ from saestack.network.layers import Layer
 from saestack.network.network import Network
 from saestack.network.patches import Shape
 from saestack.training.checkpoint import Checkpoint
-from saestack.training.data import Data, filled_up, refuse_flat_start, refuse_too_wide, scaled_data
+from saestack.training.data import Data, filled_up, first_solver, refuse_too_wide, scaled_data
 from saestack.training.defaults import layer_width
 from saestack.training.diagnostics import Diagnostics
 from saestack.training.settings import RULES, Rule, as_list, check_settings, chosen
@@ -261,7 +261,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if self.__sklearn_is_fitted__():
             solver = solver.for_one_more_batch(data.rows.n_rows, n_before)
         else:
-            refuse_flat_start(data.rows)
+            solver = first_solver(solver, data)
         self.n_samples_seen_ += n_before
         return replace(data, rows=self._with_recent(data.rows)), solver
 

@@ -26,7 +26,7 @@ from saestack.network.network import Network
 from saestack.network.patches import Shape
 from saestack.training import importance
 from saestack.training.committee import train_committee, with_stack
-from saestack.training.data import Data, refuse_flat_start
+from saestack.training.data import Data, first_solver
 from saestack.training.settings import refuse_change
 from saestack.training.supervised import SupervisedSettings, TrainedSupervised, train_supervised
 from saestack.training.targets import Labelled, Targets
@@ -122,7 +122,7 @@ class SupervisedMixin(LayerwiseMixin):
             settings, n_before = self._settings(), getattr(self, "n_samples_seen_", 0)
             data, targets = self._read_rows(trainer, X, y, read_targets, sample_weight, None)
             if not settings.start:
-                refuse_flat_start(data.rows)
+                settings = replace(settings, solver=first_solver(settings.solver, data))
             labelled = Labelled.among(data, targets, None)
             settings = settings.for_a_batch(labelled.rows.n_rows, n_before)
             self.n_samples_seen_ = n_before + labelled.rows.n_rows  # only these outweigh later ones

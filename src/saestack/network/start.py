@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from saestack.compute.arrays import Array, Floats, column_squares
+from saestack.compute.sparse import SparseBlock
 from saestack.network.activations import ACTIVATIONS
 from saestack.network.layers import Dense
 from saestack.network.spectrum import principal_directions
@@ -21,6 +22,12 @@ def uniform_layer(n_in: int, n_out: int, activation: str, rng: np.random.Generat
     return Dense(rng.uniform(-limit, limit, (n_in, n_out)), np.zeros(n_out), activation)
 
 
+def are_alike(rows: Array) -> bool:
+    if isinstance(rows, SparseBlock):  # the rest is an offset for all, which would make them dense
+        rows = rows.with_values(rows.stored.data)
+    return bool((rows.min(axis=0) == rows.max(axis=0)).all())
+
+
 def fitted_encoder(
     sample: Floats,
     n_units: int,
@@ -35,6 +42,8 @@ def fitted_encoder(
     Gaussian `noise` the mixtures go through Wiener's filter, and the units start more bent:
     otherwise they see only the strongest directions, and stay a linear filter.
     """
+    if are_alike(sample):  # the units would start alike and stay so, whatever rows came later
+        return uniform_layer(sample.shape[1], n_units, activation, rng)
     mean = sample.mean(axis=0)
     centred = sample - mean
     mixtures = rng.standard_normal((len(sample), n_units), dtype=sample.dtype)

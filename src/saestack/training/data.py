@@ -14,8 +14,9 @@ from saestack.data.matrices import as_rows, refuse_non_finite
 from saestack.data.scaling import Scaling
 from saestack.data.scaling_rules import Bounds
 from saestack.data.sources import Matrix
-from saestack.errors import ParameterError
-from saestack.training.trainer import Trainer
+from saestack.errors import DataWarning, ParameterError
+from saestack.network.start import are_alike
+from saestack.training.trainer import Solver, Trainer
 
 LearnScaling = Callable[[Rows, Bounds], Scaling]
 Recent = dict[str, Floats]
@@ -117,14 +118,17 @@ def _scaled_range(scaling: Scaling, ends: Floats) -> tuple[float, float]:
     return float(scaled.min()), float(scaled.max())
 
 
-def refuse_flat_start(first_batch: Rows) -> None:
-    """Rows that are all alike give no scaling, and weights of zero that no later batch can move."""
-    x = to_host(first_batch.sample(FEW_ROWS, np.random.default_rng(0)).block().x)
-    if (x.min(axis=0) == x.max(axis=0)).all():
-        raise ValueError(
-            "The first batch of partial_fit sets the scaling and the first weights, so it needs "
-            "rows that differ, best some hundreds. Later batches may be of one row."
-        )
+def first_solver(solver: Solver, batch: Data) -> Solver:
+    """For the first `partial_fit`. On rows that are all alike, decay would wipe the weights out."""
+    if not are_alike(to_host(batch.rows.sample(FEW_ROWS, np.random.default_rng(0)).block().x)):
+        return solver
+    if batch.inputs.scaling.method != "none":
+        DataWarning(
+            "The first batch of partial_fit fixes the scaling, and its rows are all alike, so the "
+            "columns keep their units. Start with some hundreds of rows, or scale them yourself.",
+            "scaling",
+        ).give()
+    return replace(solver, most_iterations=0)
 
 
 def filled_up(rows: Rows, earlier: Recent | None) -> tuple[Rows, Recent | None]:
