@@ -300,8 +300,7 @@ def _folds(
     are_alike = split != "random" or labelled.groups is not None
     n_folds = n_searched = defaults.n_folds(n_rows, _LOG_JUDGES if are_alike else _SEARCH_JUDGES)
     if settings.wants_committee:
-        # Other members cover for a poor decay, so it is not searched for without enough judges.
-        n_searched = 0 if settings.shape else min(n_searched, n_rows // _SEARCH_JUDGES, 2)
+        n_searched = 0 if settings.shape else min(n_searched, 2)  # filters cover for a poor decay
         if not head.consistency:  # with it, each fold costs a quarter of a fit
             n_folds = max(n_folds, defaults.n_folds(n_rows, _COMMITTEE_JUDGES))
     masks = labelled.masks(min(0.2, _MOST_HELD_ROWS / n_rows), n_folds, split, rng)
