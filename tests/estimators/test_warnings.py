@@ -53,6 +53,14 @@ def test_one_row_is_enough_for_a_wild_value_or_a_new_label(model):
         model.transform(table(1, 1).assign(site="east"))
 
 
+def test_new_labels_in_many_columns_make_one_warning():
+    bases = pd.DataFrame(np.random.default_rng(0).choice([*"ACGT"], (80, 9))).add_prefix("p")
+    model = saestack.SparseAutoencoder(2, max_iter=1).fit(bases)
+    with pytest.warns(errors.UnseenLabelWarning, match="'p0' .* 'N'.* 'p1'") as caught:
+        model.transform(bases.replace("T", "N"))
+    assert [each.message.columns for each in caught] == [tuple(bases)]
+
+
 def test_a_column_that_has_gone_empty_is_named(model):
     with pytest.warns(errors.EmptyColumnWarning, match="no values of 'flow',"):
         model.transform(table(1).assign(flow=np.nan, seldom=np.nan))

@@ -27,12 +27,13 @@ class _Printer(logging.Handler):
 @contextmanager
 def printing() -> Iterator[None]:
     """Within this, the library's messages are printed, and each of its warnings once."""
-    logger, printer, seen = logging.getLogger("saestack"), _Printer(), set()
+    logger, printer = logging.getLogger("saestack"), _Printer()
+    seen: set[tuple[type, str]] = set()
 
     def warn(warning: Warning | str, *_: object) -> None:
-        key = type(warning), getattr(warning, "columns", None) or str(warning)
-        if key not in seen:  # every chunk of a file may give it
-            seen.add(key)
+        keys = {(type(warning), each) for each in getattr(warning, "columns", ()) or [str(warning)]}
+        if keys - seen:  # every chunk of a file may give it
+            seen.update(keys)
             _echo(f"{click.style('Warning:', 'yellow', bold=True)} {advised(warning)}", sys.stderr)
 
     level = logger.level

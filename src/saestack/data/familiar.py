@@ -152,14 +152,18 @@ def warn_of_unseen_labels(rows: Floats, columns: ColumnEncoder, frame: pd.DataFr
     """Warn of categories that set no indicator in `rows`, the features of `frame` if given."""
     newest = rows[:, -len(columns.fill_values) :]  # the last moment of a window
     is_blank = np.add.reduceat(newest, columns.starts[:-1], axis=1) == 0
-    for position in np.flatnonzero(is_blank.any(axis=0)):
-        known = columns.categories.get(name := columns.used_names[position])
-        if known and columns.rare_labels.get(name) != []:
-            message = f"Column {name!r} has labels that the model never saw"
-            if frame is not None:
-                new = select_columns(frame, [name]).iloc[is_blank[:, position], 0].unique()
-                message += f", such as {list_names(list(new), 3)}"
-            UnseenLabelWarning(f"{message}. It knows {list_names(known)}.", None, [name]).give()
+    blank = {columns.used_names[i]: is_blank[:, i] for i in np.flatnonzero(is_blank.any(axis=0))}
+    names = [n for n in blank if columns.categories.get(n) and columns.rare_labels.get(n) != []]
+    if not names:
+        return
+    name, *others = names
+    message = f"Column {name!r} has labels that the model never saw"
+    if frame is not None:
+        new = select_columns(frame, [name]).iloc[blank[name], 0].unique()
+        message += f", such as {list_names(list(new), 3)}"
+    message += f". It knows {list_names(columns.categories[name])}."
+    message += f" There are new labels in {list_names(others)} too." * bool(others)
+    UnseenLabelWarning(message, None, names).give()
 
 
 def warn_of_left_out(columns: ColumnEncoder, asked_for: Container[str] = ()) -> None:
