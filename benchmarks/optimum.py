@@ -11,7 +11,7 @@ from saestack import SparseAutoencoder
 
 N_EVALUATIONS = 408  # those of the 400 iterations of plain L-BFGS that set the goals
 FASTEST = "torch.compile, oneDNN"  # of the rivals in the suite `evaluation`
-# The best of some ten rates and batch sizes, and the first schedule to try, in exact passes.
+# The rate and batch size that a search found, and the first schedule to try, in exact passes.
 TUNED_ADAM = {"mnist": (0.06, 512, 48), "fashion_mnist": (0.03, 512, 30)}
 CAPTION = (
     f"saestack's time is the median of three seeds. L-BFGS is {N_EVALUATIONS} evaluations by "

@@ -47,6 +47,8 @@ def ucr(quick=False):
     if len(runners) == 1:
         print("MiniRocket is skipped, since aeon is not installed.\n")
     paths = sorted(datasets._path("signals").glob("*.npz"))
+    for run in runners.values():  # so that no time includes Numba's compilation
+        run(*load(paths[0], quick))
     found = np.array([[run(*load(path, quick)) for run in runners.values()] for path in paths])
     overall = np.column_stack([found[..., 0].mean(axis=0), found[..., 1].sum(axis=0)])
     names = [*(path.stem for path in paths), "mean accuracy, total time"]
