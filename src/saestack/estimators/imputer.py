@@ -91,10 +91,8 @@ class AutoencoderImputer(Estimator):
             raw = self._scale(trainer, self.inputs_, self._matrix(X), None, learns=True).raw
             size = max(_SAMPLE_ELEMENTS // raw.n_columns, _FEWEST_SAMPLE_ROWS)
             rows = rng.permutation(np.asarray(raw.sample(size, rng).block().x, np.float64))
-            self.domain_, n_held = (
-                Domain.of(rows),
-                min(int(_HELD_OUT * len(rows)), _TESTED_ROWS // 2),
-            )
+            self.domain_ = Domain.of(rows)
+            n_held = min(int(_HELD_OUT * len(rows)), _TESTED_ROWS // 2)
             x = self._scaled(rows[n_held:], self.dtype)
             columns = np.unique(self.inputs_.groups, return_inverse=True)[1]
             gaussian = Distance.cross_checked(drawn_gaps(x, rng))

@@ -130,10 +130,8 @@ class Bank:
 
     @cached_property
     def _geometry(self) -> tuple[Array, Array, Array]:
-        window, there = (
-            self.window,
-            partial(namespace(self.weight).asarray, device=self.weight.device),
-        )
+        window = self.window
+        there = partial(namespace(self.weight).asarray, device=self.weight.device)
         regions = like(window.regions(self.grid), self.weight)
         return there(window.blocks()), there(window.patches()), regions
 

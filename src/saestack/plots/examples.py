@@ -206,11 +206,8 @@ def _curves(ax: Axes, scene: Scene, rows: Floats, rebuilt: Floats) -> str:
 
 
 def _columns(ax: Axes, scene: Scene, rows: Floats, rebuilt: Floats) -> str:
-    mean, spread, columns = (
-        scene.sample.mean(axis=0),
-        scene.sample.std(axis=0),
-        scene.model.columns_,
-    )
+    mean, spread = scene.sample.mean(axis=0), scene.sample.std(axis=0)
+    columns = scene.model.columns_
     is_dull = (spread == 0) | (columns is not None and columns.indicator_mask)
     shown = np.sort(np.argsort(is_dull, kind="stable")[:_MOST_COLUMNS])
     given, made = (((x - mean) / np.where(spread, spread, 1))[:, shown] for x in (rows, rebuilt))

@@ -46,9 +46,11 @@ def names_and_classes(path: Path, files: list[Path]) -> tuple[list[str], pd.Data
 
 def nesting_notes(names: list[str]) -> list[str]:
     """In train/cat the class is the inner folder, and in faulty/run1 the outer, so both stay."""
-    nested = [name.rpartition("/")[0] for name in names if name.count("/") > 1]
+    label = next((name.rpartition("/")[0] for name in names if name.count("/") > 1), None)
+    if label is None:
+        return []
     remedy = "for other classes, name a folder further down, or give a file of labels"
-    return [f"subfolders are nested, so a label is a path like {n!r}: {remedy}" for n in nested[:1]]
+    return [f"subfolders are nested, so a label is a path like {label!r}: {remedy}"]
 
 
 def write_pictures(
